@@ -1,0 +1,69 @@
+"""Find out which regulariser helps your network, with honest error bars."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from fitjax.config import Recipe
+from fitjax.errors import DataWarning, InputError, TrainingError
+from fitjax.version import __version__
+
+if TYPE_CHECKING:
+    from fitjax import regularize
+    from fitjax.api.compare import compare
+    from fitjax.api.fit import fit
+    from fitjax.api.run import Run
+    from fitjax.api.saved import load
+    from fitjax.api.study import Study
+    from fitjax.api.sweep import cross_validate, sweep
+    from fitjax.data.dataset import Dataset, load_data
+    from fitjax.metrics import Metric
+    from fitjax.models.dense import MLP, Linear
+
+__all__ = [
+    "MLP",
+    "DataWarning",
+    "Dataset",
+    "InputError",
+    "Linear",
+    "Metric",
+    "Recipe",
+    "Run",
+    "Study",
+    "TrainingError",
+    "__version__",
+    "compare",
+    "cross_validate",
+    "fit",
+    "load",
+    "load_data",
+    "regularize",
+    "sweep",
+]
+
+# Imported on first use, so that `fitjax --help` and config errors need not wait for JAX.
+_HOMES = {
+    "Dataset": "data.dataset",
+    "Linear": "models.dense",
+    "MLP": "models.dense",
+    "Metric": "metrics",
+    "Run": "api.run",
+    "Study": "api.study",
+    "compare": "api.compare",
+    "cross_validate": "api.sweep",
+    "fit": "api.fit",
+    "load": "api.saved",
+    "load_data": "data.dataset",
+    "sweep": "api.sweep",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "regularize":
+        return importlib.import_module("fitjax.regularize")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"fitjax.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'fitjax' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,5 @@
+import sys
+
+from fitjax.cli import main
+
+sys.exit(main())

@@ -1,0 +1,254 @@
+"""`fit`: a population of one, which can be saved and continued."""
+
+import contextlib
+import dataclasses
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fitjax import config
+from fitjax.api import storage
+from fitjax.api.problem import Problem, Setting, pose
+from fitjax.api.run import Run
+from fitjax.config import Recipe
+from fitjax.data.splits import NO_ROWS, Split
+from fitjax.engine import loop
+from fitjax.engine.evaluate import history_columns
+from fitjax.engine.loop import Hooks, Outcome, Snapshot
+from fitjax.engine.population import Job, group_l1_by_path
+from fitjax.errors import InputError
+from fitjax.paths import by_path
+from fitjax.report.progress import progress_bar
+
+SECONDS_BETWEEN_SAVES = 30
+
+
+def fit(
+    model: Any,
+    data: Any,
+    y: Any = None,
+    *,
+    recipe: Recipe | None = None,
+    validation: Any = 0.2,
+    test: Any = None,
+    out: storage.Out | None = None,
+    checkpoint_every: int | None = None,
+    **keywords: Any,
+) -> Run:
+    """Train one model, stop early, and return the best weights.
+
+    Args:
+        model: A Linen module such as `MLP()`, or `lambda rngs: MyNNX(rngs)`. It returns logits,
+            or predictions for regression.
+        data: A `Dataset`, or anything that `load_data` reads.
+        y: The labels, if they are not a column of `data`.
+        recipe: How to train.
+        validation: A share of the rows, a pair `(X, y)`, or None to train without stopping.
+        test: Likewise: rows that are scored once, at the end.
+        out: A folder to save in. The same run continues there, with more `epochs` too.
+        checkpoint_every: Also keep a checkpoint after every so many epochs.
+        **keywords: Any field of `Recipe`; `model.<field>`; any keyword of `load_data`; `params`,
+            starting weights; `metrics`, names or `Metric`s to record; `mesh`, the number of
+            devices for members and for data.
+
+    >>> from fitjax import MLP
+    >>> run = fit(MLP(hidden=(16,)), "sklearn:wine", l2=1e-3, learning_rate=0.01)
+    >>> run.results["validation"]["accuracy"] > 0.9
+    True
+    """
+    config.COUNT.or_none().check("checkpoint_every", checkpoint_every)
+    if checkpoint_every and out is None:
+        raise InputError("`checkpoint_every` needs a folder to save in. Give `out`.")
+    problem = pose(model, data, y, recipe, validation=validation, test=test, **keywords)
+    return fit_setting(problem, problem.setting({}), out, checkpoint_every)
+
+
+def fit_setting(
+    problem: Problem, setting: Setting, out: storage.Out | None, every: int | None = None
+) -> Run:
+    train, validation = problem.set_aside(problem.rows)
+    split = Split(0, train, validation, scored=np.concatenate([validation, problem.test]))
+    job = Job(setting.network, config.within(setting.recipe, len(train)), split)
+    (population,) = problem.populations([job])
+    plan = loop.plan_for(population, problem.mesh)
+    scaler = problem.examples.scaler(train, job.recipe.standardize)
+    epochs = setting.recipe.epochs or 0
+
+    def identity() -> dict[str, str]:
+        # More epochs continue a run, unless its schedule was laid out for fewer.
+        recipe = setting.recipe
+        fixed_length = "cosine" in str(recipe.schedule) or (
+            recipe.schedule == "warmup" and not recipe.warmup_epochs
+        )
+        recipe = recipe if fixed_length else recipe.replace(epochs=None)
+        return storage.identity(problem, [Setting(setting.network, recipe)], [train, validation])
+
+    def train_with(hooks: Hooks) -> Outcome:
+        with progress_bar("Training", epochs) as advance:
+            (outcome,) = loop.train(population, plan, hooks._replace(progress=advance))
+        return outcome
+
+    def run_of(outcome: Outcome, path: Path | None = None) -> Run:
+        results = _results(problem, setting, split, outcome)
+        layout = problem.examples.layout
+        return Run(
+            *setting,
+            problem.data.task,
+            layout,
+            scaler,
+            outcome,
+            results,
+            identity,
+            problem.metrics,
+            path,
+        )
+
+    if out is None:
+        return run_of(train_with(Hooks()))
+
+    from fitjax.api import saved
+
+    record = saved.run_record(
+        setting, problem.data.task, problem.examples.layout, scaler, identity()
+    )
+    with storage.claim(out, record) as folder:
+        if _is_finished(folder, epochs):
+            finished = saved.load(folder, setting.network.source)
+            return dataclasses.replace(finished, recipe=setting.recipe, metrics=problem.metrics)
+        (folder / "results.json").unlink(missing_ok=True)
+        storage.write_record(folder, record)
+        with _saving(
+            folder / "checkpoints", history_columns(population.spec), epochs, every
+        ) as hooks:
+            run = run_of(train_with(hooks), folder)
+        saved.write_files(run, folder)
+    return run
+
+
+def _is_finished(folder: Path, epochs: int) -> bool:
+    from fitjax.engine import checkpoint
+
+    trained = [0, *checkpoint.saved_epochs(folder / "checkpoints")][-1]
+    if trained > epochs:
+        raise InputError(
+            f"{folder} holds this run after {trained} epochs, past the {epochs} asked for. "
+            "Raise `epochs`, or change `out`."
+        )
+    if not trained or not (folder / "results.json").exists():
+        return False
+    finished = epochs == storage.read_record(folder)["recipe"]["epochs"]
+    if not finished:  # refuse now, while the results are still in place
+        checkpoint.require(folder / "checkpoints" / str(trained), ["training"])
+    return finished
+
+
+@contextlib.contextmanager
+def _saving(directory: Path, columns: list[str], epochs: int, every: int | None) -> Iterator[Hooks]:
+    """Hooks that resume from the last checkpoint, and save: now and then, at the end, on a signal."""
+    from fitjax.engine import checkpoint
+
+    with _deferred_signals() as caught, checkpoint.open_checkpoints(directory, every) as saver:
+        last_save = time.monotonic()
+
+        def after_round(epoch: int, is_last: bool, take: Callable[[], Snapshot]) -> None:
+            nonlocal last_save
+            is_due = time.monotonic() - last_save > SECONDS_BETWEEN_SAVES
+            interrupted = bool(caught)
+            if is_last or is_due or interrupted or (every and epoch % every == 0):
+                snapshot = take()
+                outcome = loop.outcome_of(snapshot, 0, columns, epochs, NO_ROWS)
+                checkpoint.save(saver, outcome, snapshot.state)
+                last_save = time.monotonic()
+            if interrupted:
+                raise _Interrupted
+
+        yield Hooks(
+            resume=lambda blank: checkpoint.load_snapshot(directory, blank, columns),
+            after_round=after_round,
+            every=every,
+        )
+
+
+class _Interrupted(Exception):
+    pass
+
+
+@contextlib.contextmanager
+def _deferred_signals() -> Iterator[list[int]]:
+    """Hold back the first Ctrl-C or SIGTERM until the block has saved and left, then deliver it."""
+    caught: list[int] = []
+    in_main = threading.current_thread() is threading.main_thread()
+    usual = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM) if in_main}
+    usual = {n: handler for n, handler in usual.items() if handler not in (None, signal.SIG_IGN)}
+
+    def restore() -> None:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+
+    def hold(number: int, _: Any) -> None:
+        caught.append(number)
+        restore()
+
+    for number in usual:
+        signal.signal(number, hold)
+    try:
+        with contextlib.suppress(_Interrupted):
+            yield caught
+    finally:
+        restore()
+    if caught:
+        signal.raise_signal(caught[0])
+        raise KeyboardInterrupt  # the user's own handler returned, but training cannot go on
+
+
+def _results(problem: Problem, setting: Setting, split: Split, outcome: Outcome) -> dict[str, Any]:
+    recipe = setting.recipe
+    results = {
+        "command": "fit",
+        **problem.describe(),
+        "train_rows": len(split.train),
+        "validation_rows": len(split.validation),
+        "model": storage.describe_model(setting.network),
+        "recipe": storage.plain(vars(recipe)),
+        "status": outcome.status,
+        "epochs": outcome.epochs,
+        "best_epoch": outcome.best_epoch,
+        "removed_features": _removed_features(problem, setting, outcome),
+        "validation": {},
+        "duplicates": {},
+    }
+    parts = {"validation": split.validation, "test": problem.test}
+    for (part, rows), outputs in zip(
+        parts.items(), np.split(outcome.outputs, [len(split.validation)]), strict=True
+    ):
+        if not len(rows):
+            continue
+        results[part] = problem.score(outputs, rows)
+        if (seen := problem.is_duplicate(rows, split.train)).any():
+            without = problem.score(outputs[~seen], rows[~seen])
+            results["duplicates"][part] = {"rows": int(seen.sum()), "without": without}
+    if recipe.baseline is not None:
+        column, metric = problem.data.task.find_monitor(recipe.monitor, problem.metrics)
+        gain = recipe.baseline - outcome.history[column][outcome.best_epoch - 1]
+        results["baseline_met"] = bool(metric.sign * gain > recipe.min_delta)
+    return results
+
+
+def _removed_features(problem: Problem, setting: Setting, outcome: Outcome) -> list[str]:
+    net, recipe, layout = setting.network, setting.recipe, problem.examples.layout
+    if not (recipe.group_l1 or recipe.proximal) or outcome.weights is None:
+        return []
+    kernels = (
+        list(group_l1_by_path(recipe.group_l1, net)) if recipe.group_l1 else net.input_kernels()[:1]
+    )
+    weights = by_path(outcome.weights.params)
+    if not kernels:
+        return []
+    is_used = np.any([weights[path].any(axis=1) for path in kernels], axis=0)
+    used = {layout.features[feature] for feature in layout.feature_of_input[is_used]}
+    return [name for name in layout.schema.features if name not in used]

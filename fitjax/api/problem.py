@@ -1,0 +1,256 @@
+"""`Problem`: what every command is given, read and checked once."""
+
+import dataclasses
+import functools
+import inspect
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fitjax import config
+from fitjax.config import Recipe
+from fitjax.data.dataset import Dataset, load_data, read_like
+from fitjax.data.labels import encode_labels
+from fitjax.data.layout import MOST_LEVELS, fit_layout
+from fitjax.data.splits import NO_ROWS, Split, hold_out
+from fitjax.engine.population import Examples, Job, Population, populations
+from fitjax.errors import DataWarning, InputError, listing, unknown
+from fitjax.metrics import Metric
+from fitjax.models import network
+from fitjax.models.network import Network
+from fitjax.paths import PyTree
+
+DATA_KEYWORDS = tuple(inspect.signature(load_data).parameters)[2:]
+TEST_SEED, VALIDATION_SEED = 1, 2  # keep the random streams of the hold-outs apart
+
+
+class Setting(NamedTuple):
+    """A model and a recipe: all that a member is, but for its rows."""
+
+    network: Network
+    recipe: Recipe
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Problem:
+    """Attributes:
+    recipe: As given, so its sizes may be unset.
+    rows: Those that may be trained on or chosen by: all but the test rows.
+    validation: A share of `rows`, the user's own validation rows, or None.
+    test: The rows that are locked away.
+    notes: Warnings about the data, for the results.
+    """
+
+    data: Dataset
+    examples: Examples
+    network: Network
+    recipe: Recipe
+    rows: np.ndarray
+    validation: float | np.ndarray | None
+    test: np.ndarray
+    metrics: tuple[Metric, ...]
+    params: PyTree
+    mesh: tuple[int, int] | None
+    notes: list[str] = dataclasses.field(default_factory=list)
+
+    def setting(self, changes: Mapping[str, Any]) -> Setting:
+        """The given model and recipe with these fields changed, and every size filled in."""
+        fields, settings = part_model_fields(changes)
+        recipe = config.sized(self.recipe.replace(**settings), len(self.rows))
+        if self.validation is None:
+            recipe = recipe.replace(patience=None)
+        if not fields:
+            return Setting(self.network, recipe)
+        model = network.with_fields(self.network.source, fields)
+        if (key := repr(fields)) not in self._variants:
+            self._variants[key] = network.build(model, self.data.task, self.network.inputs)
+        return Setting(self._variants[key], recipe)
+
+    def set_aside(self, rows: np.ndarray, fold: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        """Divide `rows` into those to train on and those for early stopping to watch."""
+        if self.validation is None:
+            return rows, NO_ROWS
+        if isinstance(self.validation, np.ndarray):
+            return np.setdiff1d(rows, self.validation), self.validation
+        return hold_out(self.data, rows, self.validation, self.recipe.seed, VALIDATION_SEED, fold)
+
+    def populations(self, jobs: Sequence[Job]) -> list[Population]:
+        """Check the jobs, and group them for the engine."""
+        config.check_effects([job.recipe for job in jobs])
+        groups = populations(jobs, self.examples, self.metrics, self.params)
+        watched = {
+            (job.recipe.monitor, id(job.split)): job
+            for job in jobs
+            if job.recipe.patience is not None
+        }
+        for job in watched.values():
+            self._check_watchable(job.recipe.monitor, job.split)
+        return groups
+
+    def score(self, outputs: np.ndarray, rows: np.ndarray) -> dict[str, float]:
+        return self.data.task.score(outputs, self.examples.targets[rows], self.metrics)
+
+    def is_duplicate(self, rows: np.ndarray, train: np.ndarray) -> np.ndarray:
+        """For each of `rows`, whether the same inputs and label are among the training rows."""
+        return np.isin(self._row_kinds[rows], self._row_kinds[train])
+
+    def warn(self, message: str) -> None:
+        self.notes.append(message)
+        warnings.warn(message, DataWarning, stacklevel=4)
+
+    def describe(self) -> dict[str, Any]:
+        """The part of the results that is about the data."""
+        layout, task = self.examples.layout, self.data.task
+        return {
+            "data": self.data.name,
+            "task": task.kind,
+            "target": self.data.labels.name,
+            "classes": list(task.classes),
+            "rows": len(self.data),
+            "test_rows": len(self.test),
+            "unlabelled_rows": int((~self.data.labelled).sum()),
+            "features": list(layout.schema.features),
+            "categories": list(layout.levels),
+            "left_out": dict(layout.left_out),
+            "warnings": self.notes,
+        }
+
+    @functools.cached_property
+    def _variants(self) -> dict[str, Network]:
+        return {}
+
+    @functools.cached_property
+    def _row_kinds(self) -> np.ndarray:
+        parts = (*self.examples.inputs, self.examples.targets)
+        cells = np.hstack(
+            [
+                np.ascontiguousarray(part).reshape(len(part), -1).view(np.uint8)
+                for part in parts
+                if part.size
+            ]
+        )
+        return np.unique(cells.view(f"V{cells.shape[1]}").ravel(), return_inverse=True)[1]
+
+    def _check_watchable(self, monitor: str, split: Split) -> None:
+        column, metric = self.data.task.find_monitor(monitor, self.metrics)
+        rows = split.train if column.startswith("train_") else split.validation
+        if metric.name in ("roc_auc", "r2") and np.ptp(self.examples.targets[rows]) == 0:
+            raise InputError(
+                f"Cannot stop early on {column}: the {len(rows)} rows that it watches all have one "
+                "label. Monitor val_loss, or hold out more rows."
+            )
+
+
+def pose(
+    model: Any,
+    data: Any,
+    y: Any,
+    recipe: Recipe | None,
+    *,
+    validation: Any,
+    test: Any,
+    params: PyTree = None,
+    metrics: Sequence[str | Metric] = (),
+    mesh: tuple[int, int] | None = None,
+    **keywords: Any,
+) -> Problem:
+    """Sort the keywords, read the data, lock the test rows away, and trace the model."""
+    fields, keywords = part_model_fields(keywords)
+    for name in keywords:
+        if name not in config.DEFAULTS and name not in DATA_KEYWORDS:
+            shared = ("validation", "test", "params", "metrics", "out")
+            raise unknown("setting", name, [*config.DEFAULTS, *DATA_KEYWORDS, *shared])
+    if not isinstance(recipe, Recipe | None):
+        raise InputError(f"`recipe` must be a `fitjax.Recipe`, not a {type(recipe).__name__}.")
+    settings = {name: keywords.pop(name) for name in list(keywords) if name in config.DEFAULTS}
+    recipe = (recipe or Recipe()).replace(**settings)
+    if validation is None and (recipe.changes() | settings).get("patience") is not None:
+        raise InputError("`patience` needs rows to watch. Give `validation`, or leave it out.")
+    model = network.with_fields(model, fields)
+
+    data = load_data(data, y, **keywords)
+    if {"groups", "time"} <= data.roles.keys():
+        raise InputError("Splits can follow `groups` or `time`, but not both. Leave one out.")
+    data, test = _own_rows(data, "test", test)
+    data, validation = _own_rows(data, "validation", validation)
+    rows = np.arange(len(data))
+    if isinstance(test, float):
+        own = validation if isinstance(validation, np.ndarray) else NO_ROWS
+        _, test = hold_out(data, np.setdiff1d(rows, own), test, recipe.seed, TEST_SEED)
+    test = NO_ROWS if test is None else test
+    rows = np.setdiff1d(rows, test)
+    if len(rows) <= (len(validation) if isinstance(validation, np.ndarray) else 0):
+        raise InputError("`split` leaves no rows to train on. Mark some as train.")
+
+    metrics = [metrics] if isinstance(metrics, str | Metric) else metrics
+    if any(isinstance(metric, Metric) for metric in metrics):  # theirs must see the true values
+        data = dataclasses.replace(data, task=dataclasses.replace(data.task, origin=0.0))
+    layout = fit_layout(data, rows)
+    weights = data.roles.get("sample_weight")
+    problem = Problem(
+        data=data,
+        examples=Examples(
+            layout=layout,
+            task=data.task,
+            inputs=layout.encode(data.inputs),
+            targets=encode_labels(data.labels, data.task),
+            sample_weight=None if weights is None else weights.astype(np.float32),
+        ),
+        network=network.build(model, data.task, layout.shape),
+        recipe=recipe,
+        rows=rows,
+        validation=validation,
+        test=test,
+        metrics=data.task.find_metrics(metrics),
+        params=params,
+        mesh=mesh,
+    )
+    if crowded := [name for name, levels in layout.levels.items() if len(levels) == MOST_LEVELS]:
+        problem.warn(
+            f"Only the {MOST_LEVELS} commonest levels of {listing(crowded)} are told apart."
+        )
+    return problem
+
+
+def part_model_fields(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The `model.<field>` keywords by field, and the others."""
+    fields = {k.removeprefix("model."): v for k, v in keywords.items() if k.startswith("model.")}
+    return fields, {k: v for k, v in keywords.items() if not k.startswith("model.")}
+
+
+def _own_rows(data: Dataset, part: str, asked: Any) -> tuple[Dataset, float | np.ndarray | None]:
+    """The rows that the user gave for a part, added to the data if need be; else their share."""
+    marks = data.roles.get("split", np.full(len(data), "train"))
+    marked = np.flatnonzero(marks == part)
+    if isinstance(asked, tuple | list | Dataset):
+        if len(marked) or not (isinstance(asked, Dataset) or len(asked) == 2):
+            raise InputError(f"Give `{part}` as one pair (X, y), and only if `split` marks none.")
+        inputs, labels = read_like(data.schema, *([asked] if isinstance(asked, Dataset) else asked))
+        labels = (
+            pd.Series(data.task.classes).iloc[encode_labels(labels, data.task)]
+            if data.task.classes
+            else labels
+        )
+        join = pd.concat if isinstance(inputs, pd.DataFrame) else np.concatenate
+        # Added rows are never divided or trained on, so their other roles are mere filling.
+        roles = {
+            role: np.pad(values, (0, len(labels)))
+            for role, values in data.roles.items()
+            if role != "split"
+        }
+        joined = dataclasses.replace(
+            data,
+            inputs=join([data.inputs, inputs]),
+            labels=pd.concat([data.labels, labels]).rename(data.labels.name),
+            roles=roles | {"split": np.concatenate([marks, np.full(len(labels), part)])},
+        )
+        return joined, np.arange(len(data), len(joined))
+    config.Allowed(
+        "a share between 0 and 1, a pair (X, y), or None", config.SHARE.or_none().test
+    ).check(part, asked)
+    if len(marked) and (asked is not None or part == "test"):
+        return data, marked
+    return data, None if asked is None else float(asked)

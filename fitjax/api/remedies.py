@@ -1,0 +1,105 @@
+"""The arms of `compare`: each remedy's strengths, and how remedies combine."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from fitjax.api.problem import Problem, Setting
+from fitjax.models import network
+from fitjax.paths import strengths_by_path
+
+Changes = Mapping[str, Any]
+
+
+class Remedy(NamedTuple):
+    name: str
+    family: str | None  # a combination takes one of a family, and none that has no family
+    strengths: list[Changes]  # from weak to strong
+
+
+def remedies(
+    problem: Problem, plain: Setting, rows: int, budget: int
+) -> tuple[list[Remedy], dict[str, str]]:
+    """The remedies that this model can take, and the reason for each that it cannot.
+
+    Args:
+        problem: Supplies the model's starting weights and the patience.
+        plain: The setting that they are added to.
+        rows: How many each member trains on.
+        budget: Strengths per remedy, at most 4. The strongest are left out first.
+    """
+    recipe, net = plain.recipe, plain.network
+    assert recipe.epochs and recipe.batch_size and problem.recipe.patience is not None
+    patience = max(problem.recipe.patience, 4)
+    travel = recipe.learning_rate * recipe.epochs * -(-rows // recipe.batch_size)
+    widths = network.fields(net.source).get("hidden")
+
+    def narrower(by: int) -> Any:
+        return (
+            tuple(max(w // by, 1) for w in widths)
+            if isinstance(widths, Sequence)
+            else max((widths or 0) // by, 1)
+        )
+
+    def each(name: str, values: Sequence[Any]) -> list[Changes]:
+        return [{name: value} for value in values]
+
+    # A penalty stands for a prior, which weighs as 1 / rows against a mean loss. Decay shrinks
+    # weights by rate * decay a step, so it is set against the sum of all the steps' rates.
+    every = [
+        Remedy("smaller network", None, each("model.hidden", [narrower(by) for by in (2, 4, 8, 16)])),
+        Remedy("early stopping", None, each("patience", [3 * patience, patience, patience // 2, patience // 4])),
+        Remedy("L1", "l1", each("l1", [_tidy(c / rows) for c in (0.05, 0.25, 1.2, 6)])),
+        Remedy("L2", "l2", each("l2", [_tidy(c / rows) for c in (0.1, 0.6, 3, 12)])),
+        Remedy("weight decay", "l2", each("weight_decay", [_tidy(c / travel) for c in (1, 3, 9, 27)])),
+        Remedy("dropout", "dropout", each("dropout", [0.1, 0.3, 0.5, 0.7])),
+        Remedy("dropout + max-norm", "dropout", [
+            {"dropout": rate, "max_norm": norm} for rate, norm in ((0.1, 3), (0.2, 1.5), (0.4, 1), (0.5, 0.5))
+        ]),
+        Remedy("input noise", "noise", each("input_noise", [0.03, 0.15, 0.4, 0.8])),
+    ]  # fmt: skip
+
+    lacking = {}
+    if not widths:
+        lacking["model.hidden"] = "the model has no `hidden` widths"
+    elif problem.params is not None:
+        lacking["model.hidden"] = "the starting weights fix the widths"
+    if not net.dropout:
+        lacking["dropout"] = "the model runs no Dropout layer"
+    if not strengths_by_path(1.0, net.shapes.params):
+        lacking |= dict.fromkeys(
+            ("l1", "l2", "weight_decay", "max_norm"), "the model has no kernel"
+        )
+    skipped = {
+        r.name: lacking[field] for r in every for field in r.strengths[0] if field in lacking
+    }
+    return [
+        r._replace(strengths=r.strengths[:budget]) for r in every if r.name not in skipped
+    ], skipped
+
+
+def combinations(ranked: Sequence[tuple[Remedy, int]], budget: int) -> list[Changes]:
+    """Mixes of the best remedies, given in order and each with its best strength.
+
+    Remedies add up, so each is also tried a step weaker than it was best alone.
+    """
+    leaders: dict[str, tuple[Remedy, int]] = {}
+    for remedy, best in ranked:
+        if remedy.family:
+            leaders.setdefault(remedy.family, (remedy, best))
+
+    def mix(count: int, weaker: int) -> Changes:
+        parts = [r.strengths[max(best - weaker, 0)] for r, best in list(leaders.values())[:count]]
+        return {name: value for part in parts for name, value in part.items()}
+
+    return [mix(2, 0), mix(2, 1), mix(3, 1), mix(1, 0)][:budget]
+
+
+def describe(changes: Changes) -> str:
+    def text(value: Any) -> str:
+        return "-".join(map(str, value)) if isinstance(value, tuple) else f"{value:g}"
+
+    return " ".join(f"{name.removeprefix('model.')}={text(v)}" for name, v in changes.items())
+
+
+def _tidy(value: float) -> float:
+    return float(f"{value:.1g}")

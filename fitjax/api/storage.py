@@ -1,0 +1,202 @@
+"""A run's folder: who owns it, and how its records are written."""
+
+import contextlib
+import functools
+import hashlib
+import importlib.metadata
+import json
+import math
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from fitjax.api.problem import Problem, Setting
+from fitjax.config import Recipe
+from fitjax.errors import InputError, MissingFileError
+from fitjax.models import network
+from fitjax.models.dense import BUILT_IN
+from fitjax.models.network import Network
+from fitjax.paths import by_path
+from fitjax.version import __version__
+
+FORMAT = 1
+OWN_NAMES = (
+    "checkpoints", "curves.png", "history.csv", "members", "model", "results.json", "scores.csv",
+    "summary.csv",
+)  # fmt: skip
+Out = str | os.PathLike[str]
+
+
+@contextlib.contextmanager
+def claim(out: Out, record: dict[str, Any]) -> Iterator[Path]:
+    """Lock a folder for the run with `record["identity"]`. One that holds another is refused."""
+    import filelock
+
+    folder = Path(out).expanduser().resolve()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(folder / ".lock").acquire(timeout=0)
+    except filelock.Timeout as error:
+        raise InputError(f"Another run is writing to {folder}. Wait, or change `out`.") from error
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}. Change `out`.") from error
+    with lock:
+        if (folder / "run.json").exists():
+            _check_same(folder, read_record(folder), record)
+        elif taken := [name for name in OWN_NAMES if (folder / name).exists()]:
+            raise InputError(
+                f"{folder} already holds {taken[0]}, which is not from a run. Change `out`."
+            )
+        else:
+            write_record(folder, record)
+        yield folder
+
+
+def _check_same(folder: Path, saved: dict[str, Any], record: dict[str, Any]) -> None:
+    ours = record["identity"]
+    if differing := [part for part in ours if ours[part] != saved["identity"].get(part)]:
+        raise InputError(
+            f"{folder} holds another run, which differs in its {' and '.join(differing)}. "
+            "Change `out`, or remove that folder."
+        )
+
+
+def read_record(folder: Path) -> dict[str, Any]:
+    try:
+        record = json.loads((folder / "run.json").read_bytes())
+        newer = record["format"] > FORMAT
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise MissingFileError(
+            f"{folder} is not a saved run. Give a folder that `out` made."
+        ) from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{folder / 'run.json'} is damaged, or not from fitjax. Use another folder."
+        ) from error
+    if newer:
+        raise InputError(f"{folder} has format {record['format']}, past {FORMAT}. Upgrade fitjax.")
+    return record
+
+
+def write_record(folder: Path, record: dict[str, Any]) -> None:
+    whole = {"format": FORMAT, "versions": versions(), **record}
+    write(folder / "run.json", json.dumps(plain(whole), indent=1).encode())
+
+
+def write_results(folder: Path, results: dict[str, Any]) -> None:
+    write(folder / "results.json", results_json(results).encode())
+
+
+def results_json(results: dict[str, Any]) -> str:
+    return json.dumps(plain(results, strict=True), indent=2) + "\n"
+
+
+def write(path: Path, content: bytes) -> None:
+    """Readers see the old file or the new one, never a part."""
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_bytes(content)
+    partial.replace(path)
+
+
+def plain(value: Any, strict: bool = False) -> Any:
+    """What JSON can hold. A function becomes its name; if `strict`, NaN and infinity, null."""
+    if isinstance(value, np.ndarray | np.generic | jax.Array):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): plain(item, strict) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item, strict) for item in value]
+    if isinstance(value, float):
+        return None if strict and not math.isfinite(value) else value
+    return value if isinstance(value, str | int | None) else {"python": name_of(value)}
+
+
+def name_of(value: Any) -> str:
+    if isinstance(value, Unsupplied):
+        return value.name
+    named = value if hasattr(value, "__qualname__") else type(value)
+    return f"{named.__module__}:{named.__qualname__}"
+
+
+class Unsupplied:
+    """Stands for a user's function in a loaded recipe. Loading imports nothing that files name."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __call__(self, *_: Any) -> Any:
+        raise InputError(f"This recipe was saved with the function {self.name}. Pass it again.")
+
+    def __repr__(self) -> str:
+        return f"<{self.name}>"
+
+
+def recipe_from(saved: dict[str, Any]) -> Recipe:
+    functions = [name for name in ("optimizer", "schedule") if isinstance(saved[name], dict)]
+    return Recipe(**saved | {name: Unsupplied(saved[name]["python"]) for name in functions})
+
+
+def describe_model(net: Network) -> dict[str, Any]:
+    """A model's name and fields. `built_in` says whether those are enough to rebuild it."""
+    names = {kind: name for name, kind in BUILT_IN.items()}
+    fields = network.fields(net.source)
+    built_in = type(net.source) in names and not any(map(callable, fields.values()))
+    name = names.get(type(net.source)) or name_of(net.source)
+    return {"name": name, "fields": plain(fields), "built_in": built_in, "weights": net.size}
+
+
+def identity(problem: Problem, settings: list[Setting], rows: Any) -> dict[str, str]:
+    """Digests of what makes a run this run. Devices, logging and paths are no part of it."""
+
+    def model(net: Network) -> Any:
+        description = describe_model(net)
+        return description if description["built_in"] else net.fingerprint
+
+    def recipe(setting: Setting) -> Any:
+        return {**vars(setting.recipe), **_traced_functions(setting)}
+
+    return {
+        "data": problem.data.digest(),
+        "model": _digest([model(setting.network) for setting in settings], by_path(problem.params)),
+        "recipe": _digest(list(map(recipe, settings)), [metric.name for metric in problem.metrics]),
+        "splits": _digest(rows, problem.test),
+    }
+
+
+def _traced_functions(setting: Setting) -> dict[str, str]:
+    """Two lambdas have one name, so a user's functions are known by what they compute."""
+    optimizer, schedule = setting.recipe.optimizer, setting.recipe.schedule
+    traced = {}
+    if callable(schedule):
+        traced["schedule"] = jax.make_jaxpr(schedule)(0)
+    if callable(optimizer):
+
+        def first_update(rate: Any, params: Any) -> Any:
+            return optimizer(rate).update(params, optimizer(rate).init(params), params)
+
+        traced["optimizer"] = jax.make_jaxpr(first_update)(0.0, setting.network.shapes.params)
+    return {name: network.fingerprint(function) for name, function in traced.items()}
+
+
+def _digest(*parts: Any) -> str:
+    def canonical(value: Any) -> Any:
+        if isinstance(value, np.ndarray | jax.Array):
+            return hashlib.sha256(np.asarray(value).tobytes()).hexdigest()
+        if isinstance(value, Mapping):
+            return {str(key): canonical(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [canonical(item) for item in value]
+        value = plain(value)
+        return float(value) if type(value) is int else value  # `l2=0` is `l2=0.0`
+
+    return hashlib.sha256(json.dumps(canonical(parts)).encode()).hexdigest()
+
+
+@functools.cache
+def versions() -> dict[str, str]:
+    libraries = ("jax", "flax", "optax", "orbax-checkpoint", "numpy")
+    return {"fitjax": __version__} | {name: importlib.metadata.version(name) for name in libraries}

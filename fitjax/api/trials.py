@@ -1,0 +1,188 @@
+"""A study's members: the folds they share, and their training as populations."""
+
+import dataclasses
+import io
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Integral
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fitjax import config
+from fitjax.api import storage
+from fitjax.api.problem import Problem, Setting
+from fitjax.data.splits import Split, make_folds
+from fitjax.engine import loop
+from fitjax.engine.loop import Hooks, Outcome
+from fitjax.engine.population import Job
+from fitjax.errors import InputError, listing
+from fitjax.report.progress import progress_bar
+
+MOST_MEMBERS = 200_000
+
+
+class Trial(NamedTuple):
+    """One member of a study, before or after training."""
+
+    labels: Mapping[str, Any]  # its columns in the tables
+    setting: Setting | None  # None for a reference model
+    seed: int
+    split: Split
+    outcome: Outcome = None  # type: ignore[assignment]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Folds:
+    """The rows of a study. Every setting gets the same, so that differences are paired.
+
+    Attributes:
+        whole: For members that never stop early: all of a fold's training rows, and the scored
+            rows as validation, which then decides nothing.
+        stopping: For those that do: an inner split is set aside to watch.
+        seeds: The user's own list, or how many follow on from a recipe's seed.
+    """
+
+    whole: list[Split]
+    stopping: list[Split]
+    repeats: int
+    seeds: int | tuple[int, ...]
+
+    def __len__(self) -> int:
+        return len(self.whole)
+
+    @property
+    def seeds_per_fold(self) -> int:
+        return self.seeds if isinstance(self.seeds, int) else len(self.seeds)
+
+    @property
+    def test_ratio(self) -> float:
+        return sum(len(s.scored) for s in self.whole) / sum(len(s.train) for s in self.whole)
+
+    def trials(self, labels: Mapping[str, Any], setting: Setting, fold: int) -> list[Trial]:
+        split = (self.whole if setting.recipe.patience is None else self.stopping)[fold]
+        first = setting.recipe.seed
+        seeds = range(first, first + self.seeds) if isinstance(self.seeds, int) else self.seeds
+        return [Trial(labels, setting, seed, split) for seed in seeds]
+
+    def all_trials(self, labels: Mapping[str, Any], setting: Setting) -> list[Trial]:
+        return [trial for fold in range(len(self)) for trial in self.trials(labels, setting, fold)]
+
+
+def plan_folds(problem: Problem, cv: Any, repeats: int, seeds: Any, stops: bool) -> Folds:
+    if isinstance(problem.validation, np.ndarray):
+        raise InputError(
+            "A study makes its own validation rows in each fold. Give `validation` as a share, "
+            "and your own held-out rows as `test`."
+        )
+    if isinstance(seeds, Iterable) and not isinstance(seeds, str):
+        seeds = tuple(seeds)
+        if not seeds or len(set(seeds)) < len(seeds) or not all(map(config.WHOLE.test, seeds)):
+            raise InputError(f"`seeds` must be a count, or distinct whole numbers, not {seeds!r}.")
+    else:
+        config.COUNT.check("seeds", seeds)
+        seeds = int(seeds)
+    if isinstance(cv, Integral) and isinstance(repeats, Integral):
+        check_size(int(cv) * int(repeats))
+
+    pairs = make_folds(problem.data, problem.rows, cv, repeats, problem.recipe.seed)
+    whole = [Split(i, train, scored, scored) for i, (train, scored) in enumerate(pairs)]
+    stopping = [
+        Split(s.number, *problem.set_aside(s.train, s.number), s.scored) for s in whole if stops
+    ]
+    if classes := problem.data.task.classes:
+        counts = np.bincount(problem.examples.targets[problem.rows], minlength=len(classes))
+        folds = len(whole) // repeats
+        if rare := [f"{c!r} ({n})" for c, n in zip(classes, counts, strict=True) if n < folds]:
+            problem.warn(
+                f"Some folds score no row of these classes, which have fewer rows than the {folds} folds: {listing(rare)}."
+            )
+    return Folds(whole, stopping, repeats, seeds)
+
+
+def check_size(members: int) -> None:
+    if members > MOST_MEMBERS:
+        raise InputError(
+            f"This study has {members:,} members, and the limit is {MOST_MEMBERS:,}. Use a smaller "
+            "grid, or fewer folds, repeats or seeds."
+        )
+
+
+def prepare(
+    problem: Problem, folds: Folds, batches: Sequence[Sequence[Trial]]
+) -> Callable[[str, Path | None], list[Trial]]:
+    """Check every trial now, and return the function that trains them, given a title and a folder.
+
+    Trials in different batches never share a program, so none computes what only others need.
+    """
+    most_rows = max(len(split.train) for split in folds.whole)
+
+    def job(trial: Trial) -> Job:
+        assert trial.setting is not None
+        recipe = config.within(trial.setting.recipe, most_rows)
+        return Job(trial.setting.network, recipe.replace(seed=trial.seed), trial.split)
+
+    groups = [
+        (number, population, loop.plan_for(population, problem.mesh))
+        for number, batch in enumerate(batches)
+        for population in problem.populations([job(trial) for trial in batch])
+    ]
+
+    def train(title: str, folder: Path | None) -> list[Trial]:
+        done = [list(batch) for batch in batches]
+        epochs = [int(population.members.hyper["epochs"].sum()) for _, population, _ in groups]
+        with progress_bar(f"Training {sum(map(len, batches)):,} {title}", sum(epochs)) as advance:
+            for place, (number, population, plan) in enumerate(groups):
+                outcomes = loop.train(population, plan, Hooks(progress=advance))
+                kept = remembered(folder, f"{title}-{place}", outcomes)
+                for i, outcome in zip(population.jobs, kept, strict=True):
+                    done[number][i] = done[number][i]._replace(outcome=outcome)
+        return list(itertools.chain(*done))
+
+    return train
+
+
+def remembered(folder: Path | None, name: str, outcomes: Iterable[Outcome]) -> list[Outcome]:
+    """Lazy outcomes, less their weights. In a folder they are computed once, and then read."""
+    path = folder and folder / "members" / f"{name}.npz"
+    if path and path.exists():
+        return _read_outcomes(path)
+    kept = [dataclasses.replace(outcome, weights=None) for outcome in outcomes]
+    if path:
+        path.parent.mkdir(exist_ok=True)
+        _write_outcomes(path, kept)
+    return kept
+
+
+def _write_outcomes(path: Path, outcomes: list[Outcome]) -> None:
+    histories = {
+        f"history/{c}": np.concatenate([o.history[c] for o in outcomes])
+        for c in outcomes[0].history
+    }
+    np.savez(
+        file := io.BytesIO(),
+        allow_pickle=False,
+        status=[outcome.status for outcome in outcomes],
+        best_epoch=[outcome.best_epoch for outcome in outcomes],
+        epochs=[outcome.epochs for outcome in outcomes],
+        rows=[len(outcome.outputs) for outcome in outcomes],
+        outputs=np.concatenate([outcome.outputs for outcome in outcomes]),
+        **histories,
+    )
+    storage.write(path, file.getvalue())
+
+
+def _read_outcomes(path: Path) -> list[Outcome]:
+    with np.load(path, allow_pickle=False) as file:
+        saved = dict(file)
+    outputs = np.split(saved["outputs"], saved["rows"].cumsum()[:-1])
+    histories = {
+        name.removeprefix("history/"): np.split(values, saved["epochs"].cumsum()[:-1])
+        for name, values in saved.items()
+        if name.startswith("history/")
+    }
+    return [
+        Outcome(str(status), int(best), {c: parts[i] for c, parts in histories.items()}, outputs[i])
+        for i, (status, best) in enumerate(zip(saved["status"], saved["best_epoch"], strict=True))
+    ]

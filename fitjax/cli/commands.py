@@ -1,0 +1,162 @@
+"""Runs a command, and turns its ending into a message and an exit status."""
+
+import hashlib
+import os
+import pkgutil
+import platform
+import shlex
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import fitjax as fj
+from fitjax.cli.options import COMMANDS, parse
+from fitjax.errors import DataWarning, InputError, TrainingError, unknown
+
+BAD_INPUT, FAILED = 2, 1
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    command, *words = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if command in ("-h", "--help", "--version"):
+        print(f"fitjax {fj.__version__}" if command == "--version" else _usage())
+        return 0
+    usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        if command not in COMMANDS:
+            raise unknown("command", command, COMMANDS)
+        options = parse(command, words)
+        _use_compilation_cache()
+        with warnings.catch_warnings(
+            action="ignore", category=DataWarning
+        ):  # the results list them
+            return {"predict": _predict, "evaluate": _evaluate}.get(command, _train)(
+                command, options
+            )
+    except (InputError, TrainingError, OSError) as error:
+        print(f"fitjax: {error}", file=sys.stderr)
+        return BAD_INPUT if isinstance(error, InputError) else FAILED
+    except KeyboardInterrupt:
+        print("fitjax: Interrupted. The same command goes on from what was saved.", file=sys.stderr)
+        return 128 + signal.SIGINT
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+
+
+def _usage() -> str:
+    commands = "\n".join(f"  {name:9} {help}" for name, help in COMMANDS.items())
+    return (
+        f"usage: fitjax COMMAND DATA [options]\n\n{fj.__doc__}\n\n{commands}\n\n"
+        "Try `fitjax compare sklearn:breast_cancer`, or `fitjax COMMAND --help`."
+    )
+
+
+def _train(command: str, options: dict[str, Any]) -> int:
+    from rich.console import Console
+
+    from fitjax.api.problem import DATA_KEYWORDS
+    from fitjax.report import terminal
+
+    as_json, out, source = options.pop("json", False), options.pop("out", None), options.pop("data")
+    data = fj.load_data(source, **{k: options.pop(k) for k in DATA_KEYWORDS if k in options})
+    if out is None:
+        # Named for the run, so that the same command finds it again and another never does.
+        same = sorted((name, value) for name, value in options.items() if name != "mesh")
+        digest = hashlib.sha256(repr((same, data.digest())).encode()).hexdigest()
+        out = Path("runs", f"{data.name}-{command}-{digest[:8]}")
+    own = options.pop("model.name", "mlp")
+    for name in ("optimizer", "schedule"):
+        if ":" in options.get(name, ""):
+            options[name] = _import(options[name])
+
+    function = getattr(fj, "cross_validate" if command == "cv" else command)
+    trained = function(_model(own), data, out=out, **options)
+    results, console = trained.results, Console(stderr=as_json, highlight=False)
+    terminal.show(results, console)
+    again = ["fitjax", "predict", str(out), str(source), *(["--model", own] if ":" in own else [])]
+    for line in (
+        "",
+        f"Saved in {out}: the model, results.json and curves.png. Next:",
+        f"  {shlex.join(again)}",
+    ):
+        console.print(line, markup=False, emoji=False, soft_wrap=True)
+    if as_json:
+        sys.stdout.write((trained.path / "results.json").read_text())
+    return FAILED if results.get("refit", results)["status"] == "diverged" else 0
+
+
+def _predict(command: str, options: dict[str, Any]) -> int:
+    import pandas as pd
+
+    from fitjax.api.storage import write
+    from fitjax.report.tables import csv_bytes
+
+    output = Path(options["output"]).expanduser() if "output" in options else None
+    if output and (output.is_dir() or not output.parent.is_dir()):
+        raise InputError(f"Cannot write {output}. Give `--output` a file in a folder that exists.")
+    if output and output.resolve() == Path(options["data"]).expanduser().resolve():
+        raise InputError(f"The predictions would replace {output}. Give `--output` another name.")
+    run = _load(options)
+    outputs = run.outputs(options["data"])
+    columns = {"prediction": run.task.predictions(outputs)}
+    if run.task.classes:
+        names = [f"probability_{label}" for label in run.task.classes]
+        columns |= zip(names, run.task.probabilities(outputs).T, strict=True)
+    table = csv_bytes(pd.DataFrame(columns))
+    if output:
+        write(output, table)
+    else:
+        sys.stdout.buffer.write(table)
+    return 0
+
+
+def _evaluate(command: str, options: dict[str, Any]) -> int:
+    from fitjax.api.storage import results_json
+    from fitjax.report.terminal import scores_line
+
+    scores = _load(options).evaluate(options["data"])
+    print(results_json(scores).strip() if options.get("json") else scores_line(scores))
+    return 0
+
+
+def _load(options: dict[str, Any]) -> "fj.Run":
+    return fj.load(
+        options["run"], _model(options["model.name"]) if "model.name" in options else None
+    )
+
+
+def _model(name: str) -> Any:
+    import flax.linen as nn
+
+    from fitjax.models.dense import BUILT_IN
+
+    if ":" not in name and name.lower() not in BUILT_IN:
+        raise unknown("model", name, [*BUILT_IN, "package.module:name"])
+    model = _import(name) if ":" in name else BUILT_IN[name.lower()]
+    if not (isinstance(model, type) and issubclass(model, nn.Module)):
+        return model
+    try:
+        return model()
+    except TypeError as error:
+        raise InputError(f"Cannot build {name}: {error}. Name an instance of it.") from error
+
+
+def _import(name: str) -> Any:
+    sys.path.append(str(Path.cwd()))
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"Cannot import {name}: {error}. Write package.module:name.") from error
+
+
+def _use_compilation_cache() -> None:
+    """Keep compiled programs between commands, per machine, unless JAX was told otherwise."""
+    import jax
+
+    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
+        cache = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")).expanduser()
+        jax.config.update("jax_compilation_cache_dir", str(cache / "fitjax" / platform.node()))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

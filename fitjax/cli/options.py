@@ -1,0 +1,183 @@
+"""Flags and YAML configs. Nothing heavy is imported, so help and mistakes come back at once."""
+
+import argparse
+import dataclasses
+import re
+from pathlib import Path
+from typing import Any, NoReturn
+
+import jsonargparse
+import yaml
+
+from fitjax.config import DEFAULTS, Recipe
+from fitjax.errors import InputError, unknown
+
+COMMANDS = {
+    "compare": "find which remedy helps, train the winner, and score it on locked test rows",
+    "fit": "train one model, with early stopping",
+    "cv": "cross-validate one setting",
+    "sweep": "cross-validate a grid of settings",
+    "predict": "predict each row of a table with a saved run",
+    "evaluate": "score a saved run on labelled rows",
+}
+MOST_CONFIG_VALUES = 100_000
+WORDS: dict[str, Any] = {"nargs": "+", "type": str}
+SWITCH: dict[str, Any] = {"nargs": "?", "const": True, "type": bool}
+Flags = dict[str, tuple[dict[str, Any], str]]
+
+DATA: Flags = {
+    "target": ({"type": str}, "the column to predict: a name, or a position from 0"),
+    "task": ({"type": str}, "classification or regression, to overrule the guess"),
+    "drop": (WORDS, "columns to leave out"),
+    "keep": (WORDS, "columns to use although they look like ids"),
+    "categorical": (WORDS, "columns to read as categories although they hold numbers"),
+    "groups": ({"type": str}, "a column whose groups stay on one side of every split"),
+    "time": ({"type": str}, "a column by which held-out rows are later than training rows"),
+    "split": ({"type": str}, "a column that says train, validation or test"),
+    "sample_weight": ({"type": str}, "a column of weights for the training loss"),
+    "header": (SWITCH, "whether the first row names the columns, to overrule the guess"),
+    "decimal": ({"type": str}, "the decimal mark, where the numbers do not show it"),
+    "validation": ({"type": float | None}, "share that early stopping watches (default: 0.2)"),
+    "test": ({"type": float | None}, "share locked away (default: 0.2 in compare, else none)"),
+}
+MODEL: Flags = {
+    "model.name": ({"type": str}, "mlp (the default), linear, or package.module:name"),
+    "model.hidden": (WORDS, "the width of each hidden layer (default: 64 64)"),
+    "model.activation": ({"type": str}, "relu (the default), gelu, silu, tanh, ..."),
+    "model.initializer": ({"type": str}, "glorot_uniform (the default), he_normal, uniform, ..."),
+    "model.batch_norm": (SWITCH, "normalise before each activation"),
+}
+FOLDS: Flags = {
+    "cv": ({"type": int}, "number of folds (default: 5; compare takes 10 on small data)"),
+    "repeats": ({"type": int}, "how many times to shuffle the rows into folds"),
+    "seeds": ({"type": int | list[int]}, "seeds to train on each fold: a count or a list"),
+}
+GRID: Flags = {"grid": (WORDS, "values to try, as in: l2=0,1e-3 'model.hidden=[8],[64,64]'")}
+CHECKPOINTS: Flags = {"checkpoint_every": ({"type": int}, "also keep every N-th epoch")}
+JSON: Flags = {"json": ({"action": "store_true"}, "print JSON on stdout, and all else on stderr")}
+OUTPUT: Flags = {
+    "out": ({"type": str}, "the folder to save in (default: a new one under runs/)"),
+    "metrics": (WORDS, "more metrics to record each epoch"),
+    "mesh": ({"nargs": 2, "type": int}, "devices for members, and for each batch"),
+    **JSON,
+}
+OWN_MODEL: Flags = {"model.name": ({"type": str}, "package.module:name, if it was your own")}
+
+
+class Parser(jsonargparse.ArgumentParser):
+    def error(self, message: str, ex: Exception | None = None) -> NoReturn:  # type: ignore[override]
+        flags = [flag for flag in self._option_string_actions if "-" not in flag[2:]]
+        if stray := re.match(r"[Uu]nrecognized arguments: (--[^\s=]+)", message):
+            raise unknown("option", stray[1], flags)
+        raise InputError(f"{' '.join(message.split())}. See `{self.prog} --help`.")
+
+
+def parse(command: str, words: list[str]) -> dict[str, Any]:
+    """The options that the user set, by their names in Python. Flags overrule the config."""
+    parser = Parser(prog=f"fitjax {command}", description=COMMANDS[command], allow_abbrev=False)
+    groups = _groups(command)
+    if command in ("predict", "evaluate"):
+        parser.add_argument("run", help="a folder that a training command saved")
+        parser.add_argument("data", help="the rows to read")
+    else:
+        parser.add_argument("data", nargs="?", help="a table, an .npz, sklearn:NAME or openml:NAME")
+        groups["output"] = {"config": ({"type": str}, "a YAML file of these options"), **OUTPUT}
+    for title, flags in groups.items():
+        group = parser.add_argument_group(title)
+        for name, (kind, help) in flags.items():
+            spellings = dict.fromkeys([name, name.replace("_", "-"), name.removesuffix(".name")])
+            shown = {} if "action" in kind else {"metavar": name.rpartition(".")[2].upper()}
+            names = [f"--{spelling}" for spelling in spellings]
+            group.add_argument(*names, **kind, **shown, default=argparse.SUPPRESS, help=help)
+
+    # `none` is how people spell YAML's `null`.
+    nullable = {*DEFAULTS, "validation", "test"}
+    words = [
+        "null" if word.lower() == "none" and flag[2:].replace("-", "_") in nullable else word
+        for flag, word in zip(["", *words], words, strict=False)
+    ]
+    options = dict(parser.parse_args(words).items())
+    if options["data"] is None:
+        del options["data"]
+    if "grid" in options:
+        options["grid"] = _grid(options["grid"])
+    if "model.hidden" in options:
+        options["model.hidden"] = _value(f"[{','.join(options['model.hidden']).strip('[]()')}]")
+    if "config" in options:
+        known = ["data", *(name for flags in groups.values() for name in flags if name != "config")]
+        options = read_config(Path(options.pop("config")), known) | options
+    if "data" not in options:
+        raise InputError(f"Name the data, as in `fitjax {command} table.csv --target COLUMN`.")
+    if command == "sweep" and "grid" not in options:
+        raise InputError("A sweep needs values to try, as in `--grid l2=0,1e-3 dropout=0,0.5`.")
+    functions = ("optimizer", "schedule")  # these may name imports, which are checked later
+    Recipe(
+        **{
+            k: v
+            for k, v in options.items()
+            if k in DEFAULTS and not (k in functions and ":" in str(v))
+        }
+    )
+    return options
+
+
+def read_config(path: Path, known: list[str]) -> dict[str, Any]:
+    try:
+        config = _value(path.read_text("utf-8-sig"), str(path))
+    except (OSError, UnicodeError) as error:
+        raise InputError(
+            f"Cannot read the config {path}: {error}. Give a YAML file in UTF-8."
+        ) from error
+    if not isinstance(config, dict):
+        raise InputError(f"{path} must map options to values, as in `l2: 1e-3`.")
+    model = config.pop("model", {})
+    fields = model if isinstance(model, dict) else {"name": model}
+    config |= {f"model.{name}": value for name, value in fields.items()}
+    for name in config:
+        if name not in known and not str(name).startswith("model."):
+            raise InputError(f"In {path}: {unknown('option', name, known)}")
+    return config
+
+
+def _groups(command: str) -> dict[str, Flags]:
+    if command == "predict":
+        return {"output": {"output": ({"type": str}, "a CSV file (default: stdout)"), **OWN_MODEL}}
+    if command == "evaluate":
+        return {"output": JSON | OWN_MODEL}
+    own = {"fit": CHECKPOINTS, "sweep": GRID | FOLDS}.get(command, FOLDS)
+    recipe = {field.name: _flag(field) for field in dataclasses.fields(Recipe)}
+    return {"data": DATA, command: own, "model": MODEL, "recipe": recipe}
+
+
+def _flag(field: dataclasses.Field[Any]) -> tuple[dict[str, Any], str]:
+    # The recipe checks the values, and says more about a wrong one than a parser could.
+    kind = SWITCH if field.type is bool else {"type": _value}
+    default = "" if field.default is None else f" (default: {field.default})"
+    return kind, field.metadata["help"].replace("%", "%%") + default
+
+
+def _grid(words: list[str]) -> Any:
+    if words[0].startswith(("{", "[")):
+        return _value(" ".join(words))
+    pairs = [word.partition("=") for word in words]
+    return {name: _value(f"[{re.sub('(?i)none', 'null', values)}]") for name, _, values in pairs}
+
+
+def _value(text: Any, source: str = "") -> Any:
+    """YAML in which `1e-3` is a number. Aliases may not blow it up past a limit."""
+    if not isinstance(text, str):
+        return text
+    try:
+        value = jsonargparse.get_loader("yaml")(text)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(
+            f"{source or text} is not valid YAML: {' '.join(str(error).split())}"
+        ) from error
+    values = [value]
+    for item in values:
+        values.extend(
+            item.values() if isinstance(item, dict) else item if isinstance(item, list) else ()
+        )
+        if len(values) > MOST_CONFIG_VALUES:
+            raise InputError(f"{source} expands to over {MOST_CONFIG_VALUES:,} values. Shorten it.")
+    return value

@@ -1,0 +1,206 @@
+"""`Recipe`: every choice about how a model is trained."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+from fitjax.errors import InputError, unknown
+
+Strength = float | Mapping[str, float]
+OPTIMIZERS = ("adam", "adamw", "rmsprop", "sgd")
+SCHEDULES = ("constant", "cosine", "warmup", "warmup_cosine")
+
+
+class Allowed(NamedTuple):
+    """The values that a setting takes: in words, and as a test."""
+
+    words: str
+    test: Callable[[Any], bool]
+
+    def check(self, name: str, value: Any) -> None:
+        if not self.test(value):
+            raise InputError(f"`{name}` must be {self.words}, not {value!r}.")
+
+    def or_none(self) -> "Allowed":
+        return Allowed(f"{self.words}, or None", lambda value: value is None or self.test(value))
+
+    def per_layer(self) -> "Allowed":
+        def test(value: Any) -> bool:
+            if isinstance(value, Mapping):
+                return all(isinstance(glob, str) and self.test(v) for glob, v in value.items())
+            return self.test(value)
+
+        return Allowed(f"{self.words}, or a mapping from layer patterns to such numbers", test)
+
+
+def _number(words: str, test: Callable[[Any], bool], kind: type = Real) -> Allowed:
+    return Allowed(words, lambda v: isinstance(v, kind) and not isinstance(v, bool) and test(v))
+
+
+def _one_of(names: Sequence[str]) -> Allowed:
+    return Allowed(f"one of {', '.join(names)}, or a function", lambda v: callable(v) or v in names)
+
+
+def _is_class_weight(value: Any) -> bool:
+    if isinstance(value, str):
+        return value == "balanced"
+    weights = value.values() if isinstance(value, Mapping) else value
+    return hasattr(weights, "__len__") and all(NON_NEGATIVE.test(weight) for weight in weights)
+
+
+FINITE = _number("a finite number", math.isfinite)
+POSITIVE = _number("a finite number above 0", lambda v: 0 < v < math.inf)
+NON_NEGATIVE = _number("a finite number, 0 or more", lambda v: 0 <= v < math.inf)
+LIMIT = _number("a number above 0", lambda v: v > 0)
+RATE = _number("a number from 0 up to, but not including, 1", lambda v: 0 <= v < 1)
+SHARE = _number("a share between 0 and 1", lambda v: 0 < v < 1)
+COUNT = _number("a whole number from 1 to 2**31 - 1", lambda v: 1 <= v < 2**31, Integral)
+WHOLE = _number("a whole number from 0 to 2**31 - 1", lambda v: 0 <= v < 2**31, Integral)
+SWITCH = Allowed("true or false", lambda v: isinstance(v, bool))
+TEXT = Allowed("a name", lambda v: isinstance(v, str))
+CLASS_WEIGHT = Allowed("'balanced', a weight per class, or {label: weight}", _is_class_weight)
+
+
+def _setting(default: Any, allowed: Allowed, help: str) -> Any:
+    return dataclasses.field(default=default, metadata={"allowed": allowed, "help": help})
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+class Recipe:
+    """How to train. Each field is also a keyword, a flag, a YAML key and a grid key.
+
+    A penalty, `weight_decay` or `max_norm` is a number, for every `kernel` and `embedding`, or a
+    mapping from globs over parameter paths to numbers, in which the last match wins.
+
+    >>> Recipe(l2={"Dense_0/kernel": 0.01}).replace(dropout=0.2)
+    Recipe(l2={'Dense_0/kernel': 0.01}, dropout=0.2)
+    """
+
+    optimizer: str | Callable[..., Any] = _setting(
+        "adam", _one_of(OPTIMIZERS), "adam, adamw, rmsprop, sgd, or an optax factory of the rate"
+    )
+    learning_rate: float = _setting(1e-3, POSITIVE, "the rate at the schedule's peak")
+    momentum: float = _setting(0.0, RATE, "momentum of sgd and rmsprop")
+    nesterov: bool = _setting(False, SWITCH, "use Nesterov's form of momentum")
+    schedule: str | Callable[..., Any] = _setting(
+        "constant",
+        _one_of(SCHEDULES),
+        "constant, cosine, warmup, warmup_cosine, or a function from the step to a factor",
+    )
+    warmup_epochs: float | None = _setting(
+        None, POSITIVE.or_none(), "length of the warm-up; unset, 5% of the epochs"
+    )
+    epochs: int | None = _setting(
+        None, COUNT.or_none(), "most passes over the training rows; unset, chosen from their number"
+    )
+    batch_size: int | None = _setting(
+        None, COUNT.or_none(), "rows per step; unset, chosen from the number of rows"
+    )
+    clip_norm: float | None = _setting(None, LIMIT.or_none(), "largest global gradient norm")
+
+    l1: Strength = _setting(0.0, NON_NEGATIVE.per_layer(), "adds l1 * sum|w| to the mean loss")
+    l2: Strength = _setting(0.0, NON_NEGATIVE.per_layer(), "adds l2 * sum w^2 to the mean loss")
+    proximal: bool = _setting(False, SWITCH, "apply l1 by soft thresholds, for exact zeros")
+    group_l1: Strength = _setting(
+        0.0, NON_NEGATIVE.per_layer(), "penalty on each input feature's norm; removes features"
+    )
+    weight_decay: Strength | None = _setting(
+        None, NON_NEGATIVE.per_layer().or_none(), "decoupled decay; unset, 1e-4 for adamw, else 0"
+    )
+    max_norm: Strength | None = _setting(
+        None, LIMIT.per_layer().or_none(), "largest norm of a unit's incoming weights"
+    )
+    dropout: Strength | None = _setting(
+        None, RATE.per_layer().or_none(), "share of hidden units dropped; unset, the model's own"
+    )
+    input_dropout: float = _setting(0.0, RATE, "share of inputs dropped")
+    input_noise: float = _setting(0.0, NON_NEGATIVE, "deviation of noise on the scaled inputs")
+    label_smoothing: float = _setting(0.0, RATE, "share of each label spread over all classes")
+    class_weight: str | Sequence[float] | Mapping[Any, float] | None = _setting(
+        None, CLASS_WEIGHT.or_none(), "balanced, a weight per class, or {label: weight}"
+    )
+
+    patience: int | None = _setting(
+        10, WHOLE.or_none(), "epochs without progress before stopping; None trains to the end"
+    )
+    min_delta: float = _setting(0.0, NON_NEGATIVE, "the gain that counts as progress")
+    baseline: float | None = _setting(None, FINITE.or_none(), "only values past this are progress")
+    watch_from: int = _setting(1, COUNT, "the first epoch that early stopping looks at")
+    monitor: str = _setting("val_loss", TEXT, "what early stopping watches and studies rank by")
+
+    shuffle: bool = _setting(True, SWITCH, "a new row order each epoch")
+    standardize: bool = _setting(True, SWITCH, "scale numbers, and a regression target")
+    seed: int = _setting(0, WHOLE, "seeds the splits, starting weights, row order and masks")
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            field.metadata["allowed"].check(field.name, getattr(self, field.name))
+
+    def replace(self, **changes: Any) -> "Recipe":
+        """A copy with some settings changed."""
+        for name in changes:
+            if name not in DEFAULTS:
+                raise unknown("setting", name, DEFAULTS)
+        return dataclasses.replace(self, **changes)
+
+    def changes(self) -> dict[str, Any]:
+        """The settings that differ from their defaults."""
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if hasattr(value, "__len__") != hasattr(DEFAULTS[name], "__len__")
+            or value != DEFAULTS[name]
+        }
+
+    def __repr__(self) -> str:
+        return f"Recipe({', '.join(f'{k}={v!r}' for k, v in self.changes().items())})"
+
+
+DEFAULTS = {field.name: field.default for field in dataclasses.fields(Recipe)}
+
+
+def sized(recipe: Recipe, rows: int) -> Recipe:
+    """Fill in the batch size and the epochs, where unset, for a data set of this many rows."""
+    batch_size = recipe.batch_size or min(max(2 ** round(math.log2(rows / 64)), 32), 256)
+    return recipe.replace(batch_size=batch_size, epochs=recipe.epochs or 100)
+
+
+def within(recipe: Recipe, rows: int) -> Recipe:
+    """A batch larger than the training set is the whole set, once."""
+    return recipe if (recipe.batch_size or 0) <= rows else recipe.replace(batch_size=rows)
+
+
+def _stops(recipe: Recipe) -> bool:
+    return recipe.patience is not None
+
+
+_NEEDS: dict[str, tuple[str, Callable[[Recipe], bool]]] = {
+    "momentum": ("the sgd or rmsprop optimizer", lambda r: r.optimizer in ("sgd", "rmsprop")),
+    "nesterov": ("a `momentum` above 0", lambda r: r.momentum > 0),
+    "warmup_epochs": ("a warm-up schedule", lambda r: r.schedule in ("warmup", "warmup_cosine")),
+    "proximal": ("an `l1` above 0", lambda r: bool(r.l1)),
+    "min_delta": ("early stopping", _stops),
+    "baseline": ("early stopping", _stops),
+    "watch_from": ("early stopping", _stops),
+}
+
+
+def check_effects(recipes: Sequence[Recipe]) -> None:
+    """Refuse a setting that would have no effect in any of the recipes that set it."""
+    for name, (need, is_met) in _NEEDS.items():
+        setting_it = [recipe for recipe in recipes if getattr(recipe, name) != DEFAULTS[name]]
+        if setting_it and not any(map(is_met, setting_it)):
+            raise InputError(f"`{name}` has no effect without {need}. Add that, or leave it out.")
+    for recipe in recipes:
+        if _stops(recipe) and recipe.epochs and recipe.watch_from > recipe.epochs:
+            raise InputError(
+                f"`watch_from` is epoch {recipe.watch_from}, but training ends after epoch "
+                f"{recipe.epochs}. Lower it, or raise `epochs`."
+            )
+        if callable(recipe.optimizer) and (recipe.proximal or recipe.group_l1):
+            raise InputError(
+                "`proximal` and `group_l1` must know the optimizer's step size, which a factory "
+                f"hides. Name one of {', '.join(OPTIMIZERS)}."
+            )

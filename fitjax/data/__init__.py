@@ -1,0 +1,1 @@
+"""From files and arrays to typed columns, splits and scaled inputs."""

@@ -1,0 +1,170 @@
+"""CSV and its relatives: where the table starts, what separates its cells, and its header."""
+
+import collections
+import csv
+import gzip
+import re
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import charset_normalizer
+import duckdb
+import pandas as pd
+
+from fitjax.data.columns import is_missing_word, is_number_word
+from fitjax.errors import InputError
+
+# In order of preference: a file that splits evenly at ";" and at "," has decimal commas.
+SEPARATORS = "\t;|,"
+SAMPLE_CHARACTERS, SAMPLE_ROWS = 1_000_000, 200
+EMPTY_LINE = re.compile(r'^(?:[ \t,;|]|"")+$', re.MULTILINE)
+
+
+class Row(NamedTuple):
+    cells: list[str]
+    end: int  # lines of the file up to and including this row
+
+
+def read_delimited(path: Path, header: bool | None = None) -> pd.DataFrame:
+    """Read every cell as text. Without a header, the columns are numbered from 0."""
+    text = EMPTY_LINE.sub("", _decode(path))  # the lines stay, so that errors give true numbers
+    separator, rows = _choose_separator(text[:SAMPLE_CHARACTERS])
+    if not rows:
+        raise InputError(f"{path} has no rows. Give a table with a row for each example.")
+    if separator == " ":
+        text = re.sub(r"^ | $", "", re.sub(r"[ \t]+", " ", text), flags=re.MULTILINE)
+
+    start = _first_table_row(rows)
+    if header is None:
+        header = _is_header([row.cells for row in rows[start:]])
+    body = start + header
+    if body >= len(rows):
+        raise InputError(f"{path} has a header but no rows. Add a row for each example.")
+    width = _usual_width(rows[body:])
+    frame = _parse(text, path, separator, width, skip=rows[body - 1].end if body else 0)
+
+    names = [_unquote(cell) for cell in rows[start].cells] if header else []
+    if header and len(names) == width - 1 and frame[width - 1].notna().any():
+        names.insert(0, "")  # R writes no name above its row names
+    if header and (len(names) < width - 1 or any(names[width:])):
+        raise InputError(
+            f"The header of {path}, on line {rows[start].end}, names {len(names)} columns, but "
+            f"its rows have {width} cells. Give each column one name."
+        )
+    if not any(names[width - 1 :]) and width > 1 and frame[width - 1].isna().all():
+        frame = frame.iloc[:, :-1]  # a trailing separator
+    return frame.set_axis(names[: frame.shape[1]], axis=1) if header else frame
+
+
+def _decode(path: Path) -> str:
+    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+        raw = file.read()
+    # Among the many code pages that can decode any bytes, short tables are guessed wrongly.
+    best = charset_normalizer.from_bytes(
+        raw, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"], threshold=1.0
+    ).best()
+    text = "\0" if best is None else str(best)
+    if "\0" in text:
+        raise InputError(f"{path} is not a text table. Save it as CSV in UTF-8, or as Parquet.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _choose_separator(sample: str) -> tuple[str, list[Row]]:
+    """The separator that gives the most rows one width, and the first rows as it splits them."""
+    lines = sample.split("\n")
+    candidates = {separator: _split(lines, separator) for separator in SEPARATORS}
+    spaced = _split([" ".join(line.split()) for line in lines], " ")
+
+    def evenness(rows: list[Row]) -> float:
+        width = _usual_width(rows)
+        return sum(len(row.cells) == width for row in rows) / len(rows) if width > 1 else 0.0
+
+    separator = max(candidates, key=lambda mark: evenness(candidates[mark]))
+    # Spaces are also found within cells, so they count only where nothing else will do.
+    if evenness(candidates[separator]) == 0 and evenness(spaced) > 0.5:
+        return " ", spaced
+    return separator, candidates[separator]
+
+
+def _split(lines: list[str], separator: str) -> list[Row]:
+    reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
+    rows: list[Row] = []
+    for cells in reader:
+        if any(cells):
+            rows.append(Row(cells, reader.line_num))
+        if len(rows) == SAMPLE_ROWS:
+            break
+    return rows
+
+
+def _usual_width(rows: list[Row]) -> int:
+    counts = collections.Counter(len(row.cells) for row in rows)
+    return max(counts, key=lambda width: (counts[width], width), default=0)
+
+
+def _first_table_row(rows: list[Row]) -> int:
+    """Pass over titles and comments: leading rows of words that fill little of the table."""
+    width = _usual_width(rows)
+    for index, row in enumerate(rows[:-1]):
+        filled = [cell for cell in row.cells if cell.strip()]
+        is_comment = filled[0].startswith("#") and len(row.cells) != width
+        is_short = len(row.cells) < width - 1 or (len(filled) == 1 and width > 1)
+        is_title = is_short and row.cells[0] != "" and not all(map(is_number_word, filled))
+        if not (is_comment or is_title):
+            return index
+    return 0
+
+
+def _is_header(rows: list[list[str]]) -> bool:
+    first = [_unquote(cell) for cell in rows[0]]
+    counted = [cell for cell in first if cell]
+    if len(counted) > 2 and counted == [str(i) for i in range(len(counted))]:
+        return True  # as pandas writes a frame with no names
+    below = [[_unquote(row[i]) for row in rows[1:] if i < len(row)] for i in range(len(first))]
+    over_numbers = [
+        name
+        for name, cells in zip(first, below, strict=True)
+        if 2 * sum(map(is_number_word, cells)) > sum(not is_missing_word(cell) for cell in cells)
+    ]
+    if over_numbers:
+        return any(not (is_number_word(name) or is_missing_word(name)) for name in over_numbers)
+    return not any(
+        is_number_word(name) or (name and name in cells)
+        for name, cells in zip(first, below, strict=True)
+    )
+
+
+def _unquote(cell: str) -> str:
+    return re.sub(r"^'(.*)'$", r"\1", cell.strip())
+
+
+def _parse(text: str, path: Path, separator: str, width: int, skip: int) -> pd.DataFrame:
+    # DuckDB is told the dialect: left to guess, it reads a ragged file as a single column.
+    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=offline) as database:  # type: ignore[arg-type]
+        clean = Path(folder, "table.csv")
+        clean.write_bytes(("\n" * skip + text.split("\n", skip)[-1]).encode())
+        try:
+            table = database.read_csv(
+                str(clean),
+                auto_detect=False,
+                header=False,
+                skiprows=skip,
+                sep=separator,
+                quotechar='"',
+                escapechar='"',
+                columns={str(i): "VARCHAR" for i in range(width)},
+            ).to_arrow_table()
+        except duckdb.Error as error:
+            line = re.search(r"Line: (\d+)", str(error))
+            raise InputError(
+                f"{f'Line {line[1]}' if line else 'A line'} of {path} does not have the {width} "
+                f"cells of the other rows, separated by {separator!r}. Mend its separators or quotes."
+            ) from error
+    frame = table.to_pandas().set_axis(range(width), axis=1).astype("str")
+    if "'" in text:
+        return frame.apply(
+            lambda cells: cells.str.strip().str.replace(r"^'(.*)'$", r"\1", regex=True)
+        )
+    return frame

@@ -1,0 +1,106 @@
+"""What the target column means, and its encoding for a task."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fitjax.data import columns
+from fitjax.errors import InputError, listing, unknown
+from fitjax.tasks import Task
+
+TASKS = ("classification", "binary", "multiclass", "regression")
+MOST_WHOLE_CLASSES = 10
+
+
+def read_labels(values: Any, is_text: bool, decimal: str | None = None) -> pd.Series:
+    """One label a row, NaN where it is missing.
+
+    Args:
+        values: A column or an array. Its labels are kept as they are, unless:
+        is_text: They come from a text file, where `1` is a number and `Yes` is `yes`.
+        decimal: That file's decimal mark.
+    """
+    if np.ndim(values) == 2 and np.shape(values)[1] == 1:
+        values = values.iloc[:, 0] if isinstance(values, pd.DataFrame) else np.asarray(values)[:, 0]
+    if np.ndim(values) != 1:
+        raise InputError(
+            f"The labels have shape {np.shape(values)}, but must be one value a row. For one-hot "
+            "rows, pass `y.argmax(axis=1)`."
+        )
+    name = getattr(values, "name", None)
+    labels = pd.Series(np.asarray(values), name="target" if name is None else str(name))
+    labels = labels.infer_objects()
+    if pd.api.types.is_float_dtype(labels):
+        return columns.as_numbers(labels)
+    if pd.api.types.infer_dtype(labels) == "boolean" or pd.api.types.is_integer_dtype(labels):
+        return labels
+    if not is_text:
+        return labels.astype("str")
+
+    words = columns.as_categories(labels)
+    if not words.dropna().str.lower().isin(["true", "false"]).any():
+        typed = columns.interpret(labels, decimal)
+        if pd.api.types.is_numeric_dtype(typed):
+            return typed
+    keys = columns.level_keys(words)
+    # `None` is a usual class, and so is `NA` among other short codes.
+    missing = ["?", "n/a", "#n/a", "nan", "null"]
+    missing += [] if (words.dropna().str.fullmatch("[A-Z]{2}")).all() else ["na"]
+    spellings = words.value_counts().index.to_series()
+    commonest = spellings.groupby(columns.level_keys(spellings)).first()
+    return keys.mask(keys.isin(missing)).map(commonest).astype("str")
+
+
+def infer_task(labels: pd.Series, asked: str | None, decimal: str | None = None) -> Task:
+    """Words, or whole numbers with few values, are classes. Other numbers are for regression."""
+    if asked is not None and asked not in TASKS:
+        raise unknown("task", asked, TASKS)
+    if labels.nunique() < 2:
+        raise InputError(
+            f"The target {labels.name!r} has only one class or value, {listing(labels.unique())}, "
+            "so there is nothing to learn. Check `target`, and that the rows are complete."
+        )
+    is_number = pd.api.types.is_numeric_dtype(labels) and labels.dtype != bool
+    is_whole = is_number and bool((labels % 1 == 0).all())
+    are_classes = not is_number or (is_whole and labels.nunique() <= MOST_WHOLE_CLASSES)
+    if asked == "regression" or (asked is None and not are_classes):
+        return Task(origin=float(origin_of(columns.as_numbers(labels, decimal).to_numpy())))
+
+    classes = tuple(sorted((labels.astype(np.int64) if is_whole else labels).unique().tolist()))
+    if len(classes) > max(len(labels) / 2, MOST_WHOLE_CLASSES):
+        raise InputError(
+            f"The target {labels.name!r} has {len(classes):,} classes in {len(labels):,} rows, "
+            "nearly one a row. Name another `target`, or set `task` to regression."
+        )
+    if asked == "binary" and len(classes) > 2:
+        raise InputError(
+            f"A binary task has two classes, but {labels.name!r} has {listing(classes)}. "
+            "Set `task` to classification."
+        )
+    return Task(classes)
+
+
+def encode_labels(labels: pd.Series, task: Task) -> np.ndarray:
+    """Class numbers, or regression targets less the task's origin."""
+    if not task.classes:
+        return (columns.as_numbers(labels).to_numpy() - task.origin).astype(np.float32)
+    classes = pd.Series(task.classes)
+    codes = pd.Index(classes).get_indexer(labels)
+    if (codes < 0).any():  # a file spells what training may have had as a number or a boolean
+        spelled = columns.level_keys(columns.as_categories(classes)).drop_duplicates(keep=False)
+        known = pd.Series(spelled.index, spelled.to_numpy())
+        by_spelling = columns.level_keys(columns.as_categories(labels)).map(known)
+        codes = np.where(codes < 0, by_spelling.fillna(-1), codes)
+    if (codes < 0).any():
+        raise InputError(
+            f"The labels {listing(labels[codes < 0].unique())} are not among the classes "
+            f"{listing(task.classes)}. Mend or remove those rows."
+        )
+    return codes.astype(np.int32)
+
+
+def origin_of(values: np.ndarray) -> np.ndarray:
+    """Per column, a value to subtract where float32 would blur the rest, as with timestamps."""
+    low, high = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
+    return np.where(np.abs(low) > 1e3 * (high - low), low, 0.0)

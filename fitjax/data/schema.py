@@ -1,0 +1,109 @@
+"""`Schema`: the columns that training saw, by which any later rows are read."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from fitjax.data.columns import as_categories, as_numbers, find_column
+from fitjax.data.sources import Inputs
+from fitjax.errors import InputError, listing
+
+Kind = Literal["number", "category"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Schema:
+    """Attributes:
+    columns: Every column of the source, in its order. Unnamed ones are called by position.
+    target: The one that holds the labels, if any does.
+    features: The kind of each input column.
+    shape: The shape of a row, where the inputs were an array.
+    decimal: The decimal mark, if the user stated it.
+    """
+
+    columns: tuple[str, ...]
+    target: str | None
+    features: Mapping[str, Kind]
+    shape: tuple[int, ...] | None = None
+    decimal: str | None = None
+
+    def conform(self, inputs: Inputs) -> Inputs:
+        """Take the features from new rows, in the order and with the types of training."""
+        if self.shape is None:
+            frame = self._named(inputs)
+            return pd.DataFrame({name: self._feature(frame, name) for name in self.features})
+        if isinstance(inputs, pd.DataFrame):
+            frame = named(inputs)
+            inputs = frame.apply(as_numbers, decimal=self.decimal).to_numpy(np.float64)
+        if inputs.shape[1:] != self.shape:
+            raise InputError(
+                f"These rows have shape {inputs.shape[1:]}, but the model was trained on rows of "
+                f"shape {self.shape}. Give the same features, in the same order."
+            )
+        return finite(inputs)
+
+    def labels(self, inputs: Inputs) -> pd.Series:
+        """The target column of new rows."""
+        if self.target is not None and isinstance(inputs, pd.DataFrame):
+            frame = self._named(inputs)
+            if self.target.lower() in map(str.lower, frame.columns):
+                return frame[find_column(self.target, frame.columns)]
+        where = "" if self.target is None else f", or include the column {self.target!r}"
+        raise InputError(f"These rows come without labels. Pass them as `y`{where}.")
+
+    def _named(self, inputs: Inputs) -> pd.DataFrame:
+        """Name unnamed columns by position: all of them, all but the target, or the features."""
+        if inputs.ndim != 2:
+            raise InputError(
+                f"The model reads a table, but these inputs have shape {inputs.shape}."
+            )
+        frame = pd.DataFrame(inputs)
+        if has_names(frame):
+            return named(frame)
+        without_target = [name for name in self.columns if name != self.target]
+        for names in (self.columns, without_target, list(self.features)):
+            if len(names) == frame.shape[1]:
+                return frame.set_axis(list(names), axis=1).reset_index(drop=True)
+        raise InputError(
+            f"These rows have {frame.shape[1]} unnamed columns, but the model reads "
+            f"{len(self.features)}: {listing(self.features)}. Add a header, or give just those."
+        )
+
+    def _feature(self, frame: pd.DataFrame, name: str) -> pd.Series:
+        if name not in frame.columns:
+            alike = [column for column in frame.columns if column.lower() == name.lower()]
+            if len(alike) != 1:
+                raise InputError(
+                    f"The model reads the column {name!r}, but these rows have only "
+                    f"{listing(frame.columns)}. Add it; its cells may be empty."
+                )
+        cells = frame[name if name in frame.columns else alike[0]]
+        if self.features[name] == "number":
+            return as_numbers(cells, self.decimal)
+        return as_categories(cells)
+
+
+def has_names(frame: pd.DataFrame) -> bool:
+    return list(frame.columns) != list(range(frame.shape[1]))
+
+
+def named(frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame with rows numbered from 0, and a distinct text name for every column."""
+    names = pd.Index([str(name).strip() or f"Unnamed: {i}" for i, name in enumerate(frame.columns)])
+    if names.has_duplicates:
+        raise InputError(
+            f"More than one column is called {listing(names[names.duplicated()].unique())}. "
+            "Give each its own name."
+        )
+    return frame.set_axis(names, axis=1).reset_index(drop=True)
+
+
+def finite(array: np.ndarray) -> np.ndarray:
+    """The array, if float32 can hold its values. NaN stands for a missing one."""
+    if array.dtype.kind == "f" and (bad := np.abs(array) > np.finfo(np.float32).max).any():
+        where = tuple(int(i) for i in np.argwhere(bad)[0])
+        raise InputError(f"The inputs hold {array[where]} at {where}. Replace it; NaN is imputed.")
+    return array

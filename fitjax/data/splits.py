@@ -1,0 +1,124 @@
+"""Hold-outs and folds: shuffled and stratified, unless the rows have groups or a time order."""
+
+from collections.abc import Iterable, Iterator
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fitjax.config import COUNT
+from fitjax.data.dataset import Dataset
+from fitjax.errors import InputError
+
+NO_ROWS = np.empty(0, np.intp)
+Fold = tuple[np.ndarray, np.ndarray]
+
+
+class Split(NamedTuple):
+    """The rows of one fit."""
+
+    number: int  # enters the member's keys: 0 for a single fit, else the fold's place
+    train: np.ndarray
+    validation: np.ndarray  # measured each epoch, and watched by early stopping
+    scored: np.ndarray  # predicted once, with the weights that were kept
+
+
+def hold_out(data: Dataset, rows: np.ndarray, share: float, *seed: int) -> Fold:
+    """Divide `rows` into the rest and about `share` of them: whole groups, or the latest."""
+    if "time" in data.roles:
+        _, unit = np.unique(-data.roles["time"][rows], return_inverse=True)
+        order = np.arange(unit.max() + 1)
+    else:
+        groups = data.roles["groups"][rows] if "groups" in data.roles else rows
+        _, first, unit = np.unique(groups, return_index=True, return_inverse=True)
+        order = _interleaved(_strata(data, rows)[first], np.random.default_rng(seed))
+    if len(order) < 2:
+        raise InputError(
+            "Cannot hold rows out: there is only one row, group or time to divide. Give more "
+            "data, or train with `validation=None`."
+        )
+    sizes = np.bincount(unit)[order].cumsum()[:-1]
+    is_held = np.isin(unit, order[: np.abs(sizes - share * len(rows) - 1e-6).argmin() + 1])
+    return rows[~is_held], rows[is_held]
+
+
+def make_folds(data: Dataset, rows: np.ndarray, cv: Any, repeats: int, seed: int) -> list[Fold]:
+    """The training and scored rows of each fold.
+
+    Args:
+        data: Supplies the labels, groups and times.
+        rows: Those to divide.
+        cv: A count, a scikit-learn splitter, or pairs of positions within `rows`.
+        repeats: How many times to shuffle and divide.
+        seed: For the shuffling.
+    """
+    COUNT.check("repeats", repeats)
+    is_count = isinstance(cv, Integral)
+    if repeats > 1 and (not is_count or "time" in data.roles):
+        raise InputError("`repeats` reshuffles the folds, but these are fixed. Leave it out.")
+    pairs: Iterable[Any]
+    if is_count:
+        pairs = [pair for i in range(repeats) for pair in _k_fold(data, rows, int(cv), seed, i)]
+    elif hasattr(cv, "split") and not isinstance(cv, str):
+        groups = data.roles["groups"][rows] if "groups" in data.roles else None
+        labels = _strata(data, rows) if data.task.classes else data.labels.iloc[rows]
+        try:
+            pairs = list(cv.split(data.take(rows), labels, groups))
+        except ValueError as error:
+            raise InputError(f"The splitter {cv!r} cannot divide these rows: {error}") from error
+    elif isinstance(cv, Iterable) and not isinstance(cv, str):
+        pairs = cv
+    else:
+        raise InputError(f"`cv` must be a number of folds or a scikit-learn splitter, not {cv!r}.")
+
+    folds = [(rows[train], rows[scored]) for train, scored in pairs]
+    if not folds or any(not len(a) or not len(b) or np.isin(b, a).any() for a, b in folds):
+        raise InputError("Each fold of `cv` needs training rows, and other rows to score.")
+    return folds
+
+
+def _k_fold(data: Dataset, rows: np.ndarray, k: int, seed: int, repeat: int) -> Iterator[Fold]:
+    role = next((role for role in ("time", "groups") if role in data.roles), None)
+    units = data.roles[role][rows] if role else rows
+    most = len(np.unique(units)) - (role == "time")
+    if not 2 <= k <= most:
+        what = {"time": "times", "groups": "groups", None: "rows"}[role]
+        raise InputError(
+            f"`cv` must be at least 2, and these {what} allow {most} at most, not {k}."
+        )
+    rng, strata = np.random.default_rng((seed, repeat, k)), _strata(data, rows)
+
+    if role == "time":
+        from sklearn.model_selection import TimeSeriesSplit
+
+        times = np.unique(units)
+        for past, future in TimeSeriesSplit(k).split(times):
+            yield np.isin(units, times[past]), np.isin(units, times[future])
+    elif role == "groups":
+        from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
+
+        splitter = StratifiedGroupKFold if data.task.classes else GroupKFold
+        state = int(rng.integers(2**31))
+        yield from splitter(k, shuffle=True, random_state=state).split(rows, strata, units)
+    else:
+        # Dealt like cards, class by class. Importing scikit-learn for this would take longer
+        # than a small study trains, and its splitters refuse the rarest classes.
+        fold = np.empty(len(rows), int)
+        fold[np.lexsort((rng.random(len(rows)), strata))] = np.arange(len(rows)) % k
+        yield from ((fold != i, fold == i) for i in range(k))
+
+
+def _strata(data: Dataset, rows: np.ndarray) -> np.ndarray:
+    if not data.task.classes:
+        return np.zeros(len(rows), int)
+    return data.labels.iloc[rows].factorize(sort=True)[0]
+
+
+def _interleaved(strata: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A random order in which every beginning holds the classes in proportion."""
+    by_class = np.lexsort((rng.random(len(strata)), strata))
+    sizes, classes = np.bincount(strata), strata[by_class]
+    rank = np.arange(len(strata)) - (sizes.cumsum() - sizes)[classes]
+    # A class's last row comes at the very end, so that training keeps at least one.
+    place = np.where(rank == sizes[classes] - 1, 1.0, (rank + 0.5) / sizes[classes])
+    return by_class[np.argsort(place, kind="stable")]

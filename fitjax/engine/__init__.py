@@ -1,0 +1,1 @@
+"""Trains a population of members as one compiled, sharded program."""

@@ -1,0 +1,119 @@
+"""Orbax checkpoints of a single member. No other module knows Orbax.
+
+A checkpoint is one step of a `Checkpointer`, named for the epoch it follows. Its parts are
+written together, so the best and the latest weights can never disagree about the run:
+
+    best      the weights to hand over
+    record    the status, best epoch and history so far
+    latest    the weights after that epoch
+    training  the rest of what resuming needs
+"""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from orbax.checkpoint import v1 as ocp
+
+from fitjax.engine.loop import Outcome, Snapshot
+from fitjax.engine.state import State
+from fitjax.errors import InputError, listing
+from fitjax.models.model import Weights
+
+
+@contextlib.contextmanager
+def open_checkpoints(directory: Path, every: int | None = None) -> Iterator[Any]:
+    """Keep the last checkpoint, each `every`-th, and any that an earlier call kept.
+
+    Leaving waits for saves in the background, and raises if one failed.
+    """
+    policies = ocp.training.preservation_policies
+    kept = [policies.LatestN(1), policies.CustomSteps(saved_epochs(directory)[:-1])]
+    if every:
+        kept.append(policies.EveryNSteps(every))
+    with ocp.training.Checkpointer(
+        directory, preservation_policy=policies.AnyPreservationPolicy(kept)
+    ) as checkpointer:
+        yield checkpointer
+
+
+def saved_epochs(directory: Path) -> list[int]:
+    # Orbax gives a checkpoint its plain number only once it is whole.
+    return sorted(int(path.name) for path in directory.glob("*") if path.name.isdigit())
+
+
+def save(checkpointer: Any, outcome: Outcome, state: State | None = None) -> None:
+    """Start saving. Without the `state`, of a wave of one, the run loads but cannot go on."""
+    assert outcome.weights is not None
+    history = {column: values.tolist() for column, values in outcome.history.items()}
+    parts = {"best": outcome.weights._asdict()}
+    if state is not None:
+        parts |= _resumable(jax.tree.map(lambda leaf: leaf[0, ...], state))
+    # Copied, because the loop writes into these arrays while Orbax may still be reading.
+    parts = jax.tree.map(np.array, parts)
+    parts["record"] = {
+        "status": outcome.status,
+        "best_epoch": outcome.best_epoch,
+        "history": history,
+    }
+    checkpointer.save_checkpointables_async(outcome.epochs, parts, force=True)
+
+
+def load_outcome(directory: Path, shapes: Weights, weights: str, epoch: int | None) -> Outcome:
+    """The run as it stood after `epoch`, by default the last saved, with `best` or `latest`."""
+    saved = saved_epochs(directory)
+    if not saved or (epoch is not None and epoch not in saved):
+        raise InputError(
+            f"{directory} has no checkpoint{'' if epoch is None else f' of epoch {epoch}'}. "
+            f"Saved epochs: {listing(saved) or 'none; run it again'}."
+        )
+    parts = _load(directory / str(epoch or saved[-1]), {weights: shapes._asdict()})
+    record = parts["record"]
+    history = {column: np.float32(values) for column, values in record["history"].items()}
+    return Outcome(
+        record["status"], record["best_epoch"], history, np.empty(0), Weights(**parts[weights])
+    )
+
+
+def load_snapshot(directory: Path, blank: State, columns: list[str]) -> Snapshot | None:
+    """The last checkpoint as a wave of one, if there is any."""
+    if not (saved := saved_epochs(directory)):
+        return None
+    like = jax.tree.map(lambda leaf: leaf[0, ...], blank)
+    parts = _load(directory / str(saved[-1]), {"best": like.best._asdict(), **_resumable(like)})
+    rest = jax.tree.unflatten(jax.tree.structure(_rest(like)), parts["training"])
+    state = rest._replace(weights=Weights(**parts["latest"]), best=Weights(**parts["best"]))
+    history = np.array([parts["record"]["history"][column] for column in columns], np.float32)
+    return Snapshot(jax.tree.map(lambda leaf: np.array(leaf)[None], state), history.T[:, None])
+
+
+def _rest(state: State) -> State:
+    return state._replace(weights=None, best=None)  # type: ignore[arg-type]
+
+
+def _resumable(state: State) -> dict[str, Any]:
+    return {"latest": state.weights._asdict(), "training": jax.tree.leaves(_rest(state))}
+
+
+def require(path: Path, parts: Iterable[str]) -> None:
+    if missing := [part for part in parts if not (path / part).exists()]:
+        raise InputError(
+            f"{path} holds no {listing(missing)} state: `Run.save` keeps the best weights only. "
+            "Train again with a new `out`."
+        )
+
+
+def _load(path: Path, shapes: dict[str, Any]) -> dict[str, Any]:
+    require(path, shapes)
+    # NumPy targets restore on any set of devices.
+    targets = jax.tree.map(lambda leaf: np.empty(leaf.shape, leaf.dtype), shapes)
+    try:
+        return ocp.load_checkpointables(path, {**targets, "record": None})
+    except Exception as error:  # Orbax raises a bare Exception for a cut-off file
+        raise InputError(
+            f"The checkpoint {path} is damaged ({str(error)[:200]}). Restore it from a copy, or "
+            "train again with a new `out`."
+        ) from error

@@ -1,0 +1,208 @@
+"""The host loop: calls the compiled program, drops stopped members, and gathers the results."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from fitjax.engine.evaluate import history_columns
+from fitjax.engine.plan import Plan, make_plan
+from fitjax.engine.population import Population
+from fitjax.engine.program import by_member, compile_program, everywhere
+from fitjax.engine.state import Member, State, Status
+from fitjax.models.model import Weights
+from fitjax.paths import PyTree
+
+REPACK_SHARE = 0.75  # stopped members are dropped once the rest fit this share of the passes
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    """How one member ended.
+
+    Attributes:
+        status: `completed`, `stopped`, `diverged` or `interrupted`.
+        best_epoch: The epoch of `weights`.
+        history: A value for each epoch that it ran, by column.
+        outputs: Of `weights`, on the scored rows.
+        weights: The best ones, or the last without early stopping. Studies let go of them.
+    """
+
+    status: str
+    best_epoch: int
+    history: dict[str, np.ndarray]
+    outputs: np.ndarray
+    weights: Weights | None = None
+
+    @property
+    def epochs(self) -> int:
+        return len(self.history.get("train_loss", ()))
+
+
+class Snapshot(NamedTuple):
+    """A wave of members between two epochs, on the host."""
+
+    state: State
+    history: np.ndarray  # (epochs, members, columns)
+
+
+class Hooks(NamedTuple):
+    """How a caller follows training.
+
+    Attributes:
+        progress: Told how many of the members' epochs were just finished or skipped.
+        resume: Given the shapes of a wave's state, returns a snapshot to go on from, if any.
+        after_round: Given the epoch, whether it is the last, and a way to take a snapshot.
+        every: Rounds end at each multiple of this many epochs.
+    """
+
+    progress: Callable[[int], None] = lambda epochs: None
+    resume: Callable[[State], Snapshot | None] = lambda shapes: None
+    after_round: Callable[[int, bool, Callable[[], Snapshot]], None] = lambda *_: None
+    every: int | None = None
+
+
+class Pass(NamedTuple):
+    """The members of one call, on the devices. The last is repeated to fill the width."""
+
+    places: np.ndarray  # within the wave
+    members: Member
+    state: State
+
+
+def plan_for(population: Population, mesh: tuple[int, int] | None) -> Plan:
+    rows = population.shared.splits.train.indices.shape[1]
+    return make_plan(population.spec, len(population.jobs), rows, mesh)
+
+
+def train(population: Population, plan: Plan, hooks: Hooks) -> Iterator[Outcome]:
+    """Train every member, a wave at a time, and yield their outcomes in order."""
+    placed = _Placed(population, plan)
+    with ThreadPoolExecutor(plan.threads, "fitjax-pass") as pool:
+        for first in range(0, len(population.jobs), plan.members_per_wave):
+            members = _take(population.members, slice(first, first + plan.members_per_wave))
+            ended = _train_wave(placed, members, pool, hooks)
+            outputs = placed.score(members, ended.state)
+            for i, split in enumerate(members.split):
+                scored = next(outputs)[: population.shared.splits.scored.count[split]]
+                yield outcome_of(ended, i, placed.columns, members.hyper["epochs"][i], scored)
+
+
+def outcome_of(
+    snapshot: Snapshot, member: int, columns: list[str], epochs: int, outputs: np.ndarray
+) -> Outcome:
+    state = snapshot.state
+    ran, status = int(state.epoch[member]), Status(state.status[member])
+    if_running = "completed" if ran >= epochs else "interrupted"
+    return Outcome(
+        status=if_running if status == Status.RUNNING else status.name.lower(),
+        best_epoch=int(state.best_epoch[member]),
+        history=dict(zip(columns, snapshot.history[:ran, member].T, strict=True)),
+        outputs=outputs,
+        weights=_take(state.best, member),
+    )
+
+
+class _Placed:
+    """A population's data on the devices, and the compiled calls that work on a pass."""
+
+    def __init__(self, population: Population, plan: Plan) -> None:
+        self.plan, self.columns = plan, history_columns(population.spec)
+        first_steps = [np.int32(i * plan.steps_per_call) for i in range(plan.calls_per_epoch)]
+        self.shared, self.given, self.first_steps = jax.device_put(
+            (population.shared, population.given, first_steps), everywhere(plan.mesh)
+        )
+        example = self._place(population.members, np.zeros(plan.members_per_pass, int))
+        scores = bool(population.shared.splits.scored.count.any())
+        arguments = (example, self.shared, self.given)
+        self.program = compile_program(population.spec, plan, arguments, scores)
+
+    def pack(self, members: Member, state: State | None, places: np.ndarray) -> Iterator[Pass]:
+        """Put the members at `places` into passes, with this state or else their first."""
+        width = self.plan.members_per_pass
+        for first in range(0, len(places), width):
+            these = places[np.arange(first, first + width).clip(max=len(places) - 1)]
+            placed = self._place(members, these)
+            if state is None:
+                yield Pass(
+                    these, placed, self.program.start.result()(placed, self.shared, self.given)
+                )
+            else:
+                yield Pass(these, placed, self._place(state, these))
+
+    def run(self, this: Pass, epochs: int) -> tuple[Pass, np.ndarray, np.ndarray]:
+        """Train a pass for some epochs. Also returns their history, and each member's status."""
+        advance, end_epoch = self.program.advance.result(), self.program.end_epoch.result()
+        state, rows = this.state, []
+        for _ in range(epochs):
+            for first in self.first_steps:
+                state = advance(state, this.members, self.shared, first)
+            state, row = end_epoch(state, this.members, self.shared)
+            rows.append(row)
+        rows, status = jax.device_get((rows, state.status))
+        return this._replace(state=state), np.stack(rows), status
+
+    def score(self, members: Member, state: State) -> Iterator[np.ndarray]:
+        """Each member's outputs on its scored rows, with their padding."""
+        if self.program.score is None:
+            yield from np.empty((len(members.seed), 0))
+            return
+        for this in self.pack(members, state, np.arange(len(members.seed))):
+            yield from np.asarray(
+                self.program.score.result()(this.state, this.members, self.shared)
+            )
+
+    def _place(self, tree: PyTree, places: np.ndarray) -> PyTree:
+        return jax.device_put(_take(tree, places), by_member(self.plan.mesh))
+
+
+def _train_wave(
+    placed: _Placed, members: Member, pool: ThreadPoolExecutor, hooks: Hooks
+) -> Snapshot:
+    plan, size, limit = placed.plan, len(members.seed), members.hyper["epochs"]
+
+    def no_history(epochs: int) -> np.ndarray:
+        return np.full((epochs, size, len(placed.columns)), np.nan, np.float32)
+
+    blank = jax.tree.map(lambda a: np.zeros((size, *a.shape[1:]), a.dtype), placed.program.state)
+    resumed = hooks.resume(blank)
+    state, past = resumed or Snapshot(blank, no_history(0))
+    history, epoch, live = [past], len(past), state.is_training(members.hyper)
+    passes = list(placed.pack(members, state if resumed else None, np.flatnonzero(live)))
+
+    def epochs_left() -> int:
+        return int(((limit - epoch) * live).sum())
+
+    def snapshot() -> Snapshot:
+        for this in passes:
+            newer = jax.tree.leaves(jax.device_get(this.state))
+            for leaf, new in zip(jax.tree.leaves(state), newer, strict=True):
+                leaf[this.places] = new
+        return Snapshot(state, np.concatenate(history))
+
+    hooks.progress(int(limit.sum()) - epochs_left())
+    while left := epochs_left():
+        epochs = min(plan.epochs_per_round, int(limit[live].max()) - epoch)
+        if hooks.every:
+            epochs = min(epochs, hooks.every - epoch % hooks.every)
+        history.append(no_history(epochs))
+        epoch += epochs
+        results = pool.map(functools.partial(placed.run, epochs=epochs), passes)
+        for i, (this, rows, status) in enumerate(results):
+            passes[i], history[-1][:, this.places] = this, rows
+            live[this.places] = (status == Status.RUNNING) & (epoch < limit[this.places])
+        hooks.progress(left - epochs_left())
+        hooks.after_round(epoch, not live.any(), snapshot)
+        # Passes keep their width, so dropping members compiles nothing.
+        if 0 < math.ceil(live.sum() / plan.members_per_pass) <= REPACK_SHARE * len(passes):
+            passes = list(placed.pack(members, snapshot().state, np.flatnonzero(live)))
+    return snapshot()
+
+
+def _take(tree: PyTree, index: np.ndarray | slice | int) -> PyTree:
+    return jax.tree.map(lambda leaf: leaf[index], tree)

@@ -1,0 +1,242 @@
+"""From recipes and splits on the host to the arrays of a population."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import pandas as pd
+
+from fitjax.config import Recipe
+from fitjax.data.labels import encode_labels
+from fitjax.data.layout import Encoded, Layout, Scaler, fit_scaler
+from fitjax.data.splits import Split
+from fitjax.engine.optimizer import Optimizer
+from fitjax.engine.state import Hyper, Member, Rows, Shared, Splits, bucket
+from fitjax.engine.step import Spec
+from fitjax.errors import InputError, listing
+from fitjax.metrics import Metric
+from fitjax.models.model import Weights
+from fitjax.models.network import Network
+from fitjax.paths import PyTree, match, strengths_by_path
+from fitjax.tasks import Task
+
+TRAIN_SAMPLE = 4096  # most rows on which `train_loss` is measured
+ADAMW_DECAY = 1e-4  # optax's default
+WARMUP_SHARE = 0.05
+# The value at which a traced setting is off, where that is not 0.
+NEUTRAL = {"max_norm": math.inf, "clip_norm": math.inf, "patience": math.inf, "class_weight": 1.0}
+
+
+class Job(NamedTuple):
+    """One member, as the user would describe it."""
+
+    network: Network
+    recipe: Recipe  # with its sizes filled in, and the member's own seed
+    split: Split
+
+
+@dataclasses.dataclass(frozen=True)
+class Examples:
+    """The data in the form that training reads."""
+
+    layout: Layout
+    task: Task
+    inputs: Encoded
+    targets: np.ndarray
+    sample_weight: np.ndarray | None
+
+    def scaler(self, rows: np.ndarray, standardize: bool) -> Scaler:
+        train = self.inputs.take(rows)
+        return fit_scaler(self.layout, self.task, train, self.targets[rows], standardize)
+
+
+@dataclasses.dataclass(frozen=True)
+class Population:
+    """Members that share one compiled program. Building it checks all their settings."""
+
+    spec: Spec
+    jobs: tuple[int, ...]  # each member's place among the jobs that were asked for
+    members: Member
+    shared: Shared
+    given: Weights
+
+
+def populations(
+    jobs: Sequence[Job], examples: Examples, metrics: Sequence[Metric], params: PyTree
+) -> list[Population]:
+    """Group jobs by what is static about them."""
+    groups: dict[Spec, list[int]] = {}
+    features = tuple(examples.layout.feature_of_input.tolist())
+    for place, job in enumerate(jobs):
+        groups.setdefault(_spec(job, examples.task, tuple(metrics), features), []).append(place)
+
+    def padded(array: np.ndarray) -> np.ndarray:
+        return _pad(array, bucket(len(array)))
+
+    data = jax.tree.map(padded, (examples.inputs, examples.targets, examples.sample_weight))
+    scalers: dict[tuple[int, bool], Scaler] = {}
+    result = []
+    for spec, places in groups.items():
+        # Members on one split share its rows and its scaler.
+        split_of = [(id(jobs[i].split), jobs[i].recipe.standardize) for i in places]
+        splits = {key: jobs[i].split for key, i in zip(split_of, places, strict=True)}
+        for key in splits.keys() - scalers.keys():
+            scalers[key] = examples.scaler(splits[key].train, key[1])
+        place_of = {key: place for place, key in enumerate(splits)}
+        members = Member(
+            seed=np.array([jobs[i].recipe.seed for i in places], np.uint32),
+            split=np.array([place_of[key] for key in split_of], np.int32),
+            hyper=_stack_hyper([_hyper(jobs[i], spec, examples) for i in places]),
+        )
+        shared = Shared(*data, _stack_splits([*splits.values()], [scalers[key] for key in splits]))
+        given = spec.network.starting_weights(params)
+        result.append(Population(spec, tuple(places), members, shared, given))
+    return result
+
+
+def _spec(job: Job, task: Task, metrics: tuple[Metric, ...], features: tuple[int, ...]) -> Spec:
+    recipe = job.recipe
+    assert recipe.batch_size is not None
+    monitor, watched = task.find_monitor(recipe.monitor, metrics)
+    kind = "adam" if recipe.optimizer == "adamw" else recipe.optimizer
+    return Spec(
+        network=job.network,
+        task=task,
+        optimizer=Optimizer(kind, recipe.schedule, recipe.nesterov, recipe.proximal, features),
+        batch_size=recipe.batch_size,
+        shuffle=recipe.shuffle,
+        metrics=metrics if watched in metrics else (*metrics, watched),
+        monitor=monitor,
+    )
+
+
+def _hyper(job: Job, spec: Spec, examples: Examples) -> Hyper:
+    """A member's traced settings, less those that are off."""
+    recipe, network, task = job.recipe, job.network, examples.task
+    assert recipe.epochs is not None
+    if not task.classes and (recipe.label_smoothing or recipe.class_weight is not None):
+        raise InputError(
+            "`label_smoothing` and `class_weight` need classes, but this task is regression. "
+            "Leave them out, or set `task` to classification."
+        )
+    decay = recipe.weight_decay
+    if decay is None and recipe.optimizer == "adamw":
+        decay = ADAMW_DECAY
+    hyper: Hyper = {"learning_rate": recipe.learning_rate, "epochs": recipe.epochs}
+    for name in ("momentum", "clip_norm", "input_dropout", "input_noise", "label_smoothing"):
+        if getattr(recipe, name):
+            hyper[name] = getattr(recipe, name)
+    if recipe.schedule in ("warmup", "warmup_cosine"):
+        hyper["warmup_epochs"] = recipe.warmup_epochs or WARMUP_SHARE * recipe.epochs
+    if recipe.patience is not None:
+        no_baseline = math.inf if spec.stopper({}).mode == "min" else -math.inf
+        hyper |= {name: getattr(recipe, name) for name in ("patience", "min_delta", "watch_from")}
+        hyper["baseline"] = no_baseline if recipe.baseline is None else recipe.baseline
+    if recipe.class_weight is not None:
+        hyper["class_weight"] = _class_weight(
+            recipe.class_weight, task, examples.targets[job.split.train]
+        )
+
+    per_layer = {
+        "l1": recipe.l1,
+        "l2": recipe.l2,
+        "weight_decay": decay,
+        "max_norm": recipe.max_norm,
+    }
+    for name, strength in per_layer.items():
+        if strength:
+            hyper[name] = strengths_by_path(strength, network.shapes.params)
+            if not hyper[name]:
+                raise InputError(
+                    f"`{name}` acts on weights named kernel or embedding, and this model has none. "
+                    f"Name them with a mapping, such as {name}={{'*': {strength}}}."
+                )
+    if recipe.group_l1:
+        hyper["group_l1"] = group_l1_by_path(recipe.group_l1, network)
+    hyper["dropout"] = _dropout(recipe.dropout, network)
+    return hyper
+
+
+def _dropout(rates: Any, network: Network) -> dict[str, float]:
+    if rates and not network.dropout:
+        raise InputError(
+            "`dropout` sets the rate of a model's Dropout layers, and this model runs none. Add "
+            "some after its hidden layers, or use `input_dropout`."
+        )
+    if rates is not None and not isinstance(rates, Mapping):
+        rates = dict.fromkeys(network.dropout, rates)
+    resolved = {**network.dropout, **match(rates or {}, network.dropout)}
+    return {path: rate for path, rate in resolved.items() if rate}
+
+
+def group_l1_by_path(strength: Any, network: Network) -> dict[str, float]:
+    kernels = network.input_kernels()
+    if isinstance(strength, Mapping):
+        return match(strength, kernels)
+    if "Dense_0/kernel" in kernels:  # Linen numbers its layers in the order of their making
+        return {"Dense_0/kernel": strength}
+    if len(kernels) != 1:
+        raise InputError(
+            f"`group_l1` acts on the kernel whose rows are the inputs, and this model has "
+            f"{len(kernels)} of that shape. Name it in a mapping: {listing(kernels) or 'none fits'}."
+        )
+    return {kernels[0]: strength}
+
+
+def _class_weight(asked: Any, task: Task, train_targets: np.ndarray) -> np.ndarray:
+    classes = len(task.classes)
+    if isinstance(asked, str):  # scikit-learn's "balanced", from this member's rows
+        counts = np.bincount(train_targets, minlength=classes)
+        return len(train_targets) / (np.count_nonzero(counts) * counts.clip(1))
+    if isinstance(asked, Mapping):
+        weights = np.ones(classes)
+        weights[encode_labels(pd.Series(list(asked)), task)] = list(asked.values())
+        return weights
+    if len(asked) != classes:
+        raise InputError(
+            f"`class_weight` has {len(asked)} weights. Give one for each of {listing(task.classes)}."
+        )
+    return np.asarray(asked)
+
+
+def _stack_hyper(hypers: Sequence[Hyper], neutral: Any = None) -> Hyper:
+    """Stack over members. Those that lack a setting get the value at which it is off."""
+    stacked: Hyper = {}
+    for name in dict.fromkeys(name for hyper in hypers for name in hyper):
+        example = next(hyper[name] for hyper in hypers if name in hyper)
+        off = NEUTRAL.get(name, 0) if neutral is None else neutral
+        if isinstance(example, dict):
+            stacked[name] = _stack_hyper([hyper.get(name, {}) for hyper in hypers], off)
+        else:
+            off = np.full(np.shape(example), off)
+            dtype = np.int32 if name == "epochs" else np.float32
+            stacked[name] = np.array([hyper.get(name, off) for hyper in hypers], dtype)
+    return stacked
+
+
+def _stack_splits(splits: Sequence[Split], scalers: Sequence[Scaler]) -> Splits:
+    def rows(lists: Sequence[np.ndarray]) -> Rows:
+        counts = np.array([len(these) for these in lists], np.int32)
+        length = bucket(max(int(counts.max()), 1))
+        return Rows(np.stack([_pad(these.astype(np.int32), length) for these in lists]), counts)
+
+    def sample(train: np.ndarray) -> np.ndarray:
+        if len(train) <= TRAIN_SAMPLE:
+            return train
+        return np.sort(np.random.default_rng(0).choice(train, TRAIN_SAMPLE, replace=False))
+
+    return Splits(
+        number=np.array([split.number for split in splits], np.uint32),
+        train=rows([split.train for split in splits]),
+        sample=rows([sample(split.train) for split in splits]),
+        validation=rows([split.validation for split in splits]),
+        scored=rows([split.scored for split in splits]),
+        scaler=jax.tree.map(lambda *leaves: np.stack(leaves), *scalers),
+    )
+
+
+def _pad(array: np.ndarray, length: int) -> np.ndarray:
+    return np.pad(array, [(0, length - len(array))] + [(0, 0)] * (array.ndim - 1))

@@ -1,0 +1,83 @@
+"""The arrays of training. All are written for one member; `program` adds the member axis."""
+
+import enum
+from typing import Any, NamedTuple
+
+import optax
+
+from fitjax.data.layout import Encoded, Scaler
+from fitjax.metrics import Array
+from fitjax.models.model import Weights
+from fitjax.paths import PyTree
+from fitjax.regularize import StopState
+
+# Traced settings by name: a number, or numbers by path. One that is off for every member of a
+# population is absent, and costs nothing.
+Hyper = dict[str, Any]
+
+
+class Status(enum.IntEnum):
+    RUNNING = 0
+    STOPPED = 1
+    DIVERGED = 2
+
+
+class Member(NamedTuple):
+    """All that sets one member apart. It never changes."""
+
+    seed: Array
+    split: Array  # a place in `Shared.splits`
+    hyper: Hyper
+
+
+class Rows(NamedTuple):
+    """A list of rows for each split, padded to one length."""
+
+    indices: Array
+    count: Array
+
+
+class Splits(NamedTuple):
+    """Each field has a leading axis over the splits."""
+
+    number: Array
+    train: Rows
+    sample: Rows  # the training rows on which `train_loss` is measured
+    validation: Rows
+    scored: Rows
+    scaler: Scaler
+
+
+class Shared(NamedTuple):
+    """What all members read. It sits on each device once."""
+
+    inputs: Encoded
+    targets: Array
+    sample_weight: Array | None
+    splits: Splits
+
+
+class Batch(NamedTuple):
+    inputs: PyTree
+    targets: Array  # in the units that the model is trained in
+    weights: Array  # sample and class weights over the number of real rows; 0 for filling
+
+
+class State(NamedTuple):
+    weights: Weights
+    optimizer: optax.OptState
+    epoch: Array  # epochs finished
+    objective: Array  # its sum over this epoch's rows so far
+    best: Weights  # the weights to hand over: the best so far, or the latest without stopping
+    best_epoch: Array
+    stopper: StopState
+    status: Array
+
+    def is_training(self, hyper: Hyper) -> Array:
+        return (self.status == Status.RUNNING.value) & (self.epoch < hyper["epochs"])
+
+
+def bucket(length: int) -> int:
+    """Round up by at most an eighth, so that a slightly different length does not recompile."""
+    unit = 1 << max(length.bit_length() - 4, 0)
+    return -(-length // unit) * unit

@@ -1,0 +1,177 @@
+"""Training for one member: its first state, one step, and a run of steps."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+import optax
+
+from fitjax import keys, regularize
+from fitjax.engine.optimizer import Optimizer
+from fitjax.engine.state import Batch, Hyper, Member, Shared, State, Status
+from fitjax.keys import Purpose
+from fitjax.metrics import Metric
+from fitjax.models.model import Weights
+from fitjax.models.network import Network
+from fitjax.paths import PyTree, map_selected
+from fitjax.tasks import Task
+
+
+def objective(
+    spec: "Spec", weights: Weights, batch: Batch, hyper: Hyper, key: jax.Array
+) -> tuple[jax.Array, PyTree]:
+    """The weighted mean loss of a batch in training mode, and the model's new state."""
+    inputs = batch.inputs
+    if "input_noise" in hyper:
+        inputs = regularize.gaussian_noise(jax.random.fold_in(key, 1), inputs, hyper["input_noise"])
+    if "input_dropout" in hyper:
+        inputs = regularize.dropout(jax.random.fold_in(key, 2), inputs, hyper["input_dropout"])
+    rates = hyper.get("dropout", {})
+    outputs, state, _ = spec.network.model.apply(weights, inputs, key, lambda at, _: rates.get(at))
+    losses = spec.task.losses(outputs, batch.targets, hyper.get("label_smoothing", 0.0))
+    chex.assert_equal_shape([losses, batch.weights])
+    return jnp.sum(losses * batch.weights), state
+
+
+def gradient(loss: Callable[[PyTree], Any], params: PyTree, hyper: Hyper, key: jax.Array) -> Any:
+    """`((loss, new state), gradients)` at `params`."""
+    return jax.value_and_grad(loss, has_aux=True)(params)
+
+
+def evaluation_params(
+    params: PyTree, optimizer: optax.OptState, hyper: Hyper, key: jax.Array
+) -> PyTree:
+    """The parameters that are measured at an epoch's end, and kept."""
+    return params
+
+
+class Method(NamedTuple):
+    """The replaceable parts of training. A new technique swaps one, and leaves `step` alone."""
+
+    objective: Callable[..., tuple[jax.Array, PyTree]] = objective
+    gradient: Callable[..., Any] = gradient
+    evaluation_params: Callable[..., PyTree] = evaluation_params
+
+
+@dataclasses.dataclass(frozen=True)
+class Spec:
+    """Everything static about a member. Members with equal specs train as one population."""
+
+    network: Network
+    task: Task
+    optimizer: Optimizer
+    batch_size: int
+    shuffle: bool
+    metrics: tuple[Metric, ...]
+    monitor: str
+    method: Method = Method()
+
+    def stopper(self, hyper: Hyper) -> regularize.EarlyStopping:
+        _, metric = self.task.find_monitor(self.monitor, self.metrics)
+        names = ("patience", "min_delta", "baseline", "watch_from")
+        traced = {name: hyper[name] for name in names if name in hyper}
+        return regularize.EarlyStopping(**{"patience": jnp.inf, **traced}, mode=metric.mode)
+
+
+def member_key(member: Member, shared: Shared, purpose: Purpose, *counters: Any) -> jax.Array:
+    return keys.derive(member.seed, shared.splits.number[member.split], purpose, *counters)
+
+
+def start(spec: Spec, member: Member, shared: Shared, given: Weights) -> State:
+    """The state before the first step. `given` holds any starting weights, by path."""
+    example = jnp.zeros((spec.batch_size, *spec.network.inputs), jnp.float32)
+    drawn = spec.network.model.init(member_key(member, shared, Purpose.INIT), example)
+    weights = Weights(*map(lambda new, old: map_selected(lambda a, _: a, new, old), given, drawn))
+    return State(
+        weights=weights,
+        optimizer=spec.optimizer.chain(member.hyper, member.hyper["learning_rate"]).init(
+            weights.params
+        ),
+        epoch=jnp.int32(0),
+        objective=jnp.float32(0),
+        best=weights,
+        best_epoch=jnp.int32(0),
+        stopper=spec.stopper(member.hyper).init(),
+        status=jnp.int8(Status.RUNNING),
+    )
+
+
+def step(
+    spec: Spec,
+    weights: Weights,
+    optimizer: optax.OptState,
+    batch: Batch,
+    hyper: Hyper,
+    rate: jax.Array,
+    key: jax.Array,
+) -> tuple[Weights, optax.OptState, jax.Array]:
+    """One update. Also returns the objective before it, penalty included."""
+
+    def loss(params: PyTree) -> tuple[jax.Array, PyTree]:
+        return spec.method.objective(spec, weights._replace(params=params), batch, hyper, key)
+
+    (value, state), grads = spec.method.gradient(loss, weights.params, hyper, key)
+    updates, optimizer = spec.optimizer.chain(hyper, rate).update(grads, optimizer, weights.params)
+    moved = Weights(optax.apply_updates(weights.params, updates), state)
+    return moved, optimizer, value + spec.optimizer.penalty(hyper, weights.params)
+
+
+def advance(
+    spec: Spec,
+    steps: int,
+    place: Callable[[Batch], Batch],
+    state: State,
+    member: Member,
+    shared: Shared,
+    first: jax.Array,
+) -> State:
+    """Take the steps `first` to `first + steps - 1` of the current epoch.
+
+    A step past the end of this member's rows changes nothing, nor does any once it has stopped.
+    """
+    hyper, size = member.hyper, spec.batch_size
+    count = shared.splits.train.count[member.split]
+    scaler = jax.tree.map(lambda stacked: stacked[member.split], shared.splits.scaler)
+    steps_per_epoch = -(-count // size)
+    epoch_key = member_key(member, shared, Purpose.STEP, state.epoch)
+
+    numbers = first + jnp.arange(steps, dtype=jnp.int32)
+    # Wrapping around fills the last batch with real rows, which then get no weight.
+    positions = (numbers[:, None] * size + jnp.arange(size, dtype=jnp.int32)[None, :]) % count
+    if spec.shuffle:
+        order_key = member_key(member, shared, Purpose.ORDER, state.epoch)
+        positions = keys.permute(order_key, positions.ravel(), count).reshape(steps, size)
+    all_rows = shared.splits.train.indices[member.split, positions]
+    all_real = jnp.clip(count - numbers * size, 0, size) * state.is_training(hyper)
+
+    def take_step(carry: Any, this: tuple[jax.Array, jax.Array, jax.Array]) -> tuple[Any, None]:
+        (weights, optimizer, total), (number, rows, real) = carry, this
+        targets = shared.targets[rows]
+        weight = (jnp.arange(size) < real) / jnp.maximum(real, 1).astype(jnp.float32)
+        if shared.sample_weight is not None:
+            weight *= shared.sample_weight[rows]
+        if "class_weight" in hyper:
+            weight *= hyper["class_weight"][targets]
+        if not spec.task.classes:
+            targets = (targets - scaler.target_center) / scaler.target_deviation
+        batch = place(Batch(scaler.inputs(shared.inputs.take(rows)), targets, weight))
+
+        rate = spec.optimizer.rate(hyper, state.epoch * steps_per_epoch + number, steps_per_epoch)
+        key = jax.random.fold_in(epoch_key, number)
+        *moved, value = step(spec, weights, optimizer, batch, hyper, rate, key)
+        # A zero loss would still move Adam, so the whole state is held.
+        return optax.tree.where(real > 0, (*moved, total + value * real), carry), None
+
+    # Unrolled, a single step has no loop around it, which convolutions on a CPU need.
+    (weights, optimizer, total), _ = jax.lax.scan(
+        take_step,
+        (state.weights, state.optimizer, state.objective),
+        (numbers, all_rows, all_real),
+        unroll=steps == 1,
+    )
+    advanced = state._replace(weights=weights, optimizer=optimizer, objective=total)
+    chex.assert_trees_all_equal_shapes_and_dtypes(advanced, state)
+    return advanced

@@ -1,0 +1,103 @@
+"""The built-in models for tables."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import flax.linen as nn
+import jax
+
+from fitjax.config import COUNT, SWITCH
+from fitjax.errors import InputError, unknown
+
+ACTIVATIONS: dict[str, Callable[..., Any]] = {
+    name: getattr(jax.nn, name)
+    for name in ("relu", "gelu", "silu", "elu", "selu", "leaky_relu", "tanh", "sigmoid", "identity")
+}
+INITIALIZERS: dict[str, Callable[..., Any]] = {
+    f"{author}_{shape}": getattr(nn.initializers, f"{author}_{shape}")()
+    for author in ("glorot", "he", "lecun")
+    for shape in ("uniform", "normal")
+} | {
+    # Keras' meaning of the name. JAX's `uniform` is never negative.
+    "uniform": lambda key, shape, dtype: jax.random.uniform(key, shape, dtype, -0.05, 0.05),
+}
+# Up to this many weights, calling a matrix library costs more than the product itself.
+TINY_KERNEL = 256
+
+
+class Linear(nn.Module):
+    """Linear or logistic regression, from zero weights. Its one layer is `Dense_0`.
+
+    Attributes:
+        outputs: Set from the task when left out.
+    """
+
+    outputs: int | None = None
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        return _dense(self.outputs or 1, nn.initializers.zeros)(x.reshape(len(x), -1))
+
+
+class MLP(nn.Module):
+    """A multi-layer perceptron: `Dense_i`, `BatchNorm_i`, activation and `Dropout_i` per width.
+
+    The recipe sets the dropout rates. The output layer gives logits or predictions.
+
+    Attributes:
+        hidden: The width of each hidden layer.
+        activation: One of `ACTIVATIONS`, or a function.
+        initializer: For kernels: one of `INITIALIZERS`, or a Flax initialiser.
+        batch_norm: Normalise before each activation, with Keras' momentum and epsilon.
+        outputs: Set from the task when left out.
+    """
+
+    hidden: Sequence[int] = (64, 64)
+    activation: str | Callable[..., Any] = "relu"
+    initializer: str | Callable[..., Any] = "glorot_uniform"
+    batch_norm: bool = False
+    outputs: int | None = None
+
+    def __post_init__(self) -> None:
+        widths = tuple(self.hidden) if hasattr(self.hidden, "__len__") else (self.hidden,)
+        if not all(map(COUNT.test, widths)):
+            raise InputError(f"`hidden` must be widths such as (64, 64), not {self.hidden!r}.")
+        self.hidden = tuple(map(int, widths))  # type: ignore[arg-type]
+        SWITCH.check("batch_norm", self.batch_norm)
+        _look_up("activation", self.activation, ACTIVATIONS)
+        _look_up("initializer", self.initializer, INITIALIZERS)
+        super().__post_init__()
+
+    @nn.compact
+    def __call__(self, x: jax.Array, train: bool = False) -> jax.Array:
+        initializer = _look_up("initializer", self.initializer, INITIALIZERS)
+        x = x.reshape(len(x), -1)
+        for width in self.hidden:
+            x = _dense(width, initializer)(x)
+            if self.batch_norm:
+                x = nn.BatchNorm(use_running_average=not train, momentum=0.99, epsilon=1e-3)(x)
+            x = _look_up("activation", self.activation, ACTIVATIONS)(x)
+            x = nn.Dropout(0.0, deterministic=not train)(x)
+        return _dense(self.outputs or 1, initializer)(x)
+
+
+BUILT_IN = {"linear": Linear, "mlp": MLP}
+
+
+def _look_up(kind: str, value: Any, known: dict[str, Callable[..., Any]]) -> Callable[..., Any]:
+    if callable(value):
+        return value
+    if str(value) not in known:
+        raise unknown(kind, value, known)
+    return known[value]
+
+
+def _dense(units: int, initializer: Callable[..., Any]) -> nn.Dense:
+    return nn.Dense(units, kernel_init=initializer, dot_general=_product)
+
+
+def _product(x: jax.Array, kernel: jax.Array, dimensions: Any, **options: Any) -> jax.Array:
+    """`x @ kernel`, written for a tiny kernel so that it fuses with its neighbours."""
+    if kernel.size > TINY_KERNEL:
+        return jax.lax.dot_general(x, kernel, dimensions, **options)
+    return (x[:, :, None] * kernel[None, :, :]).sum(axis=1)

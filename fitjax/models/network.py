@@ -1,0 +1,190 @@
+"""`Network`: a user's model, fitted to a task and an input shape, and checked without compiling."""
+
+import dataclasses
+import hashlib
+import re
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any
+
+import flax.linen as nn
+import jax
+import numpy as np
+from jax.extend import core
+
+from fitjax import keys
+from fitjax.errors import InputError, listing, unknown
+from fitjax.models.dense import BUILT_IN
+from fitjax.models.linen import from_linen
+from fitjax.models.model import Model, Weights
+from fitjax.paths import PyTree, by_path
+from fitjax.tasks import Task
+
+TRIAL_ROWS = 7  # unlike the usual widths, so that a transposed output is noticed
+
+
+@dataclasses.dataclass(frozen=True)
+class Network:
+    """Equal networks compute the same, and share compiled programs.
+
+    Attributes:
+        identity: The source where it is hashable, else an object that equals only itself.
+        fingerprint: A digest of the traced functions and of the constants in them.
+        inputs: The shape of one row of input.
+        source: The module or NNX factory, a built-in with its `outputs` set.
+        model: Its pure functions, with outputs in the task's shape.
+        shapes: Its weights, as shapes and types.
+        dropout: Each live dropout layer's own rate, by path.
+        activations: The values that one row's forward pass computes.
+        convolves: Whether it holds a convolution.
+    """
+
+    identity: Hashable
+    fingerprint: str
+    inputs: tuple[int, ...]
+    source: Any = dataclasses.field(compare=False)
+    model: Model = dataclasses.field(compare=False)
+    shapes: Weights = dataclasses.field(compare=False)
+    dropout: Mapping[str, float] = dataclasses.field(compare=False)
+    activations: int = dataclasses.field(compare=False)
+    convolves: bool = dataclasses.field(compare=False)
+
+    @property
+    def size(self) -> int:
+        """The number of trainable weights."""
+        return sum(leaf.size for leaf in jax.tree.leaves(self.shapes.params))
+
+    def input_kernels(self) -> list[str]:
+        """The kernels with a row for each input, one of which is the input layer's."""
+        shapes = by_path(self.shapes.params)
+        return [p for p in shapes if p.endswith("kernel") and shapes[p].shape[:-1] == self.inputs]
+
+    def starting_weights(self, given: PyTree) -> Weights:
+        """Check a user's weights, which may be only some, and return them by path."""
+        leaves = {path: np.asarray(leaf) for path, leaf in by_path(given).items()}
+        params, state = by_path(self.shapes.params), by_path(self.shapes.state)
+        start = Weights({}, {})
+        for path, leaf in leaves.items():
+            name = path if path in params else path.removeprefix("params/")
+            shapes, part = (params, start.params) if name in params else (state, start.state)
+            if name not in shapes:
+                raise unknown("weight", path, [*params, *state])
+            if leaf.shape != shapes[name].shape:
+                raise InputError(
+                    f"The weight {name} was given with shape {leaf.shape}, but on this data the "
+                    f"model needs {shapes[name].shape}. A kernel is (inputs, units)."
+                )
+            part[name] = leaf.astype(shapes[name].dtype)
+        return start
+
+
+def build(source: Any, task: Task, inputs: tuple[int, ...]) -> Network:
+    """Adapt a Linen module, an NNX module or an NNX factory, and trace it on a few rows."""
+    if isinstance(source, tuple(BUILT_IN.values())) and source.outputs is None:  # type: ignore[attr-defined]
+        source = source.clone(outputs=task.outputs)
+    init, apply_raw = _adapt(source)
+    dropout: dict[str, float] = {}
+
+    def apply(weights: Weights, x: jax.Array, key: jax.Array, dropout: Any) -> Any:
+        outputs, state, intermediates = apply_raw(weights, x, key, dropout)
+        return task.shape_outputs(outputs, len(x)).astype(np.float32), state, intermediates
+
+    def note_rate(path: str, rate: float) -> None:
+        dropout[path] = rate
+
+    def trial(key: jax.Array, x: jax.Array) -> tuple[Weights, Any]:
+        weights = init(key, x)
+        return weights, [apply(weights, x, key, mode)[:2] for mode in (note_rate, None)]
+
+    try:
+        traced, (shapes, _) = jax.make_jaxpr(trial, return_shape=True)(
+            keys.abstract_key(), jax.ShapeDtypeStruct((TRIAL_ROWS, *inputs), np.float32)
+        )
+    except InputError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"The model fails on rows of shape {inputs} (a category takes one input per level): "
+            f"{error} Make its first layer take that shape."
+        ) from error
+    if not jax.tree.leaves(shapes.params):
+        raise InputError("The model has no trainable weights. Give it at least one layer.")
+
+    equations = list(_equations(traced.jaxpr))
+    per_row = [
+        value.aval.size // TRIAL_ROWS
+        for equation in equations
+        for value in equation.outvars
+        if getattr(value.aval, "shape", ())[:1] == (TRIAL_ROWS,)
+    ]
+    return Network(
+        identity=_identity(source),
+        fingerprint=fingerprint(traced, list(by_path(shapes)), dropout),
+        inputs=inputs,
+        source=source,
+        model=Model(init, apply),
+        shapes=shapes,
+        dropout=dropout,
+        activations=sum(per_row) // 3,  # the trial runs the model three times
+        convolves=any(eq.primitive.name == "conv_general_dilated" for eq in equations),
+    )
+
+
+def fingerprint(traced: core.ClosedJaxpr, *more: Any) -> str:
+    """A digest of what a function computes, which its name alone would not pin down."""
+    digest = hashlib.sha256(re.sub(r" at 0x\w+", "", f"{traced}{more}").encode())
+    for constant in traced.consts:
+        is_key = jax.dtypes.issubdtype(constant.dtype, jax.dtypes.prng_key)
+        digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
+    return digest.hexdigest()
+
+
+def with_fields(source: Any, changes: Mapping[str, Any]) -> Any:
+    """A Linen module with some fields changed, as `model.hidden` and its like ask."""
+    if not changes:
+        return source
+    if not isinstance(source, nn.Module):
+        raise InputError(
+            f"Cannot set {listing(f'model.{name}' for name in changes)}: only Linen modules have "
+            "fields. Build an NNX model with the value that you want."
+        )
+    known = fields(source)
+    for name in changes:
+        if name not in known:
+            raise unknown("setting", f"model.{name}", [f"model.{field}" for field in known])
+    return source.clone(**{k: tuple(v) if isinstance(v, list) else v for k, v in changes.items()})
+
+
+def fields(source: Any) -> dict[str, Any]:
+    """A Linen module's own fields; nothing for other models."""
+    if not isinstance(source, nn.Module):
+        return {}
+    names = [field.name for field in dataclasses.fields(source)]
+    return {name: getattr(source, name) for name in names if name not in ("parent", "name")}
+
+
+def _adapt(source: Any) -> Model:
+    if isinstance(source, nn.Module):
+        return from_linen(source)
+    if not callable(source) or (isinstance(source, type) and issubclass(source, nn.Module)):
+        raise InputError(
+            f"The model must be a Flax module, such as `fitjax.MLP()`, or a function "
+            f"`lambda rngs: MyNNX(rngs)`, not {source!r:.80}."
+        )
+    from fitjax.models.nnx import from_nnx
+
+    return from_nnx(source)
+
+
+def _identity(source: Any) -> Hashable:
+    try:
+        hash(source)
+    except TypeError:  # a Linen module with a list among its fields
+        return object()
+    return source
+
+
+def _equations(jaxpr: core.Jaxpr) -> Iterator[core.JaxprEqn]:
+    for equation in jaxpr.eqns:
+        yield equation
+        for inner in core.jaxprs_in_params(equation.params):
+            yield from _equations(inner)

@@ -1,0 +1,96 @@
+"""The adapter for Flax NNX modules, given as `lambda rngs: MyModule(rngs)`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+from fitjax import regularize
+from fitjax.errors import InputError
+from fitjax.models.model import DropoutRates, Model, Weights, accepted, mode_flags
+from fitjax.paths import PyTree
+
+
+def from_nnx(source: Callable[[nnx.Rngs], nnx.Module] | nnx.Module) -> Model:
+    """Given a module in place of a factory, every member starts from a copy of its weights."""
+    if isinstance(source, nnx.Module):
+        graph, state = nnx.split(nnx.clone(source))
+        return from_nnx(lambda rngs: nnx.merge(graph, state, copy=True))
+
+    def build(key: jax.Array) -> nnx.Module:
+        module = source(nnx.Rngs(key))
+        if not isinstance(module, nnx.Module):
+            raise InputError(
+                f"The model function returned a {type(module).__name__}. It must take `rngs` and "
+                "return an NNX module; pass a Linen module itself, with no function around it."
+            )
+        return module
+
+    def init(key: jax.Array, inputs: PyTree) -> Weights:
+        return _split(build(key))[0]
+
+    def apply(
+        weights: Weights, inputs: PyTree, key: jax.Array, dropout: DropoutRates | None
+    ) -> tuple[jax.Array, PyTree, PyTree]:
+        # The module is built anew for its structure; the compiler drops its unused weights.
+        build_key, stream_key, call_key = jax.random.split(key, 3)
+        module = build(build_key)
+        nnx.update(module, weights.params)
+        nnx.update(module, weights.state)
+        _reseed(module, stream_key)
+        if dropout is None:
+            module.eval()
+        else:
+            module.train()
+
+        def swap(path: tuple[Any, ...], node: Any) -> Any:
+            if isinstance(node, nnx.Dropout):
+                return _Dropout("/".join(map(str, path)), node, dropout)
+            return node
+
+        module = nnx.recursive_map(swap, module)
+        keywords = {**mode_flags(dropout is not None), "rngs": nnx.Rngs(call_key)}
+        outputs = module(inputs, **accepted(module.__call__, keywords))
+        new_weights, intermediates = _split(module)
+        return outputs, new_weights.state, intermediates
+
+    return Model(init, apply)
+
+
+def _split(module: nnx.Module) -> tuple[Weights, PyTree]:
+    """The weights and the intermediates as plain dictionaries. Keys are derived, never kept."""
+    params, _, sown, state = nnx.state(module, nnx.Param, nnx.RngState, nnx.Intermediate, ...)
+    return Weights(nnx.to_pure_dict(params), nnx.to_pure_dict(state)), nnx.to_pure_dict(sown)
+
+
+def _reseed(module: nnx.Module, key: jax.Array) -> None:
+    """Reseed every stream, so that one built as `nnx.Rngs(0)` too differs by member and step."""
+    streams = [node for _, node in nnx.iter_graph(module) if isinstance(node, nnx.RngStream)]
+    for number, stream in enumerate(streams):
+        stream.key.set_value(jax.random.split(jax.random.fold_in(key, number), stream.key.shape))
+        stream.count.set_value(jnp.zeros_like(stream.count.get_value()))
+
+
+class _Dropout(nnx.Module):
+    """Stands in for `nnx.Dropout`, which branches on its rate in Python."""
+
+    def __init__(self, path: str, layer: nnx.Dropout, rates: DropoutRates | None) -> None:
+        self.rate_of = nnx.static(lambda: rates(path, layer.rate) if rates else None)
+        self.broadcast_dims = tuple(layer.broadcast_dims)
+        self.rng_collection = layer.rng_collection
+        self.rngs = nnx.data(layer.rngs)
+
+    def __call__(
+        self, inputs: jax.Array, *, deterministic: bool | None = None, rngs: Any = None
+    ) -> jax.Array:
+        source = self.rngs if rngs is None else rngs
+        # A layer that was given no keys can never drop anything, so it is not offered a rate.
+        rate = None if deterministic or source is None else self.rate_of()
+        if rate is None:
+            return inputs
+        if isinstance(source, nnx.Rngs):
+            source = source[self.rng_collection]
+        key = source if isinstance(source, jax.Array) else source()
+        return regularize.dropout(key, inputs, rate, self.broadcast_dims)

@@ -1,0 +1,44 @@
+"""Regularisers for any JAX training loop. Every strength may be traced.
+
+A strength is a number, for every leaf named `kernel` or `embedding`, or a mapping from globs
+over parameter paths to numbers. Chain the transforms in this order:
+
+>>> import optax
+>>> from fitjax import regularize
+>>> optimizer = optax.chain(
+...     regularize.l1_l2(l1=1e-5, l2=1e-4),
+...     optax.adam(1e-3),
+...     regularize.weight_decay(0.1, learning_rate=1e-3),
+...     regularize.max_norm(3.0),
+... )
+"""
+
+from fitjax.regularize.constraints import max_norm, weight_decay
+from fitjax.regularize.noise import dropout, gaussian_noise
+from fitjax.regularize.penalties import l1, l1_l2, l2, penalty
+from fitjax.regularize.proximal import (
+    adam_step_size,
+    group_l1,
+    group_penalty,
+    proximal_l1,
+    rmsprop_step_size,
+)
+from fitjax.regularize.stopping import EarlyStopping, StopState
+
+__all__ = [
+    "EarlyStopping",
+    "StopState",
+    "adam_step_size",
+    "dropout",
+    "gaussian_noise",
+    "group_l1",
+    "group_penalty",
+    "l1",
+    "l1_l2",
+    "l2",
+    "max_norm",
+    "penalty",
+    "proximal_l1",
+    "rmsprop_step_size",
+    "weight_decay",
+]

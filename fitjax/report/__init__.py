@@ -1,0 +1,1 @@
+"""What people look at: progress, terminal text, tables and pictures."""
