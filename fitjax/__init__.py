@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from fitjax.collector import collector_paused
 from fitjax.config import Recipe
 from fitjax.errors import DataWarning, InputError, TrainingError
 from fitjax.version import __version__
@@ -57,6 +58,7 @@ _HOMES = {
 }
 
 
+@collector_paused()
 def __getattr__(name: str) -> Any:
     if name == "regularize":
         return importlib.import_module("fitjax.regularize")

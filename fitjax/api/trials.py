@@ -131,7 +131,7 @@ def prepare(
 
     def train(title: str, folder: Path | None) -> list[Trial]:
         done = [list(batch) for batch in batches]
-        epochs = [int(population.members.hyper["epochs"].sum()) for _, population, _ in groups]
+        epochs = [int(population.hyper["epochs"].sum()) for _, population, _ in groups]
         with progress_bar(f"Training {sum(map(len, batches)):,} {title}", sum(epochs)) as advance:
             for place, (number, population, plan) in enumerate(groups):
                 outcomes = loop.train(population, plan, Hooks(progress=advance))

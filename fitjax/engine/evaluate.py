@@ -2,12 +2,13 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
 from fitjax import keys
 from fitjax.data.layout import Encoded, Scaler
 from fitjax.engine.state import Member, Shared, State, Status
-from fitjax.engine.step import Spec, member_key
+from fitjax.engine.step import Spec
 from fitjax.keys import Purpose
 from fitjax.models.model import Weights
 from fitjax.models.network import Network
@@ -29,55 +30,54 @@ def end_epoch(
     spec: Spec, block: int, state: State, member: Member, shared: Shared
 ) -> tuple[State, jax.Array]:
     """The state for the next epoch, and this epoch's row of the history."""
-    hyper = member.hyper
-    splits = jax.tree.map(lambda stacked: stacked[member.split], shared.splits)
-    key = member_key(member, shared, Purpose.EVALUATE, state.epoch)
+    hyper, share = member.hyper, member.share
+    key = member.key(Purpose.EVALUATE, state.epoch)
     params = spec.method.evaluation_params(state.weights.params, state.optimizer, hyper, key)
     weights = state.weights._replace(params=params)
 
-    steps_per_epoch = -(-splits.train.count // spec.batch_size)
+    steps_per_epoch = -(-share.counts.train // spec.batch_size)
     last_step = (state.epoch + 1) * steps_per_epoch - 1
     record = {
         "penalty": spec.optimizer.penalty(hyper, params),
-        "objective": state.objective / splits.train.count,
+        "objective": state.objective / share.counts.train,
         "learning_rate": spec.optimizer.rate(hyper, last_step, steps_per_epoch),
     }
-    # One forward pass serves both sets, which halves what there is to compile.
-    measured = jnp.concatenate([splits.sample.indices, splits.validation.indices])
-    outputs = _outputs(spec, block, weights, splits.scaler, shared, measured)
-    both = jnp.split(outputs, [len(splits.sample.indices)])
-    for part, rows, these in zip(
-        ("train", "val"), (splits.sample, splits.validation), both, strict=True
-    ):
-        mask = (jnp.arange(len(rows.indices)) < rows.count).astype(jnp.float32)
-        targets = shared.targets[rows.indices]
-        for metric in spec.metrics:
-            record[f"{part}_{metric.name}"] = metric.function(these, targets, mask)
+    # Both sets are measured as one, under two masks, which halves what there is to compile.
+    rows = jnp.concatenate([shared.rows.sample, shared.rows.validation], axis=1)[share.place]
+    outputs = _outputs(spec, block, weights, share.scaler, shared, rows)
+    targets = shared.targets[rows]
+    positions = np.arange(len(rows)) - np.array([[0], [shared.rows.sample.shape[1]]])
+    counts = jnp.stack([share.counts.sample, share.counts.validation])[:, None]
+    masks = ((positions >= 0) & (positions < counts)).astype(jnp.float32)
+    for metric in spec.metrics:
+        both = jax.vmap(metric.function, (None, None, 0))(outputs, targets, masks)
+        record[f"train_{metric.name}"], record[f"val_{metric.name}"] = both
 
     diverged = ~jnp.isfinite(record["train_loss"] + record["objective"])
     watched = jnp.where(diverged, jnp.nan, record[spec.monitor])
     stopper, is_best = spec.stopper(hyper).update(state.stopper, watched)
     stops_early = jnp.isfinite(hyper.get("patience", jnp.inf))
-    keep = is_best | ~stops_early | (stopper.best_epoch == 0)
     is_last = stopper.stopped | (state.epoch + 1 == hyper["epochs"])
     diverged |= stops_early & is_last & (stopper.best_epoch == 0)  # never a finite value to watch
     status = jnp.where(diverged, Status.DIVERGED.value, stopper.stopped * Status.STOPPED.value)
+
+    live = state.is_training(hyper)
+    keep = live & (is_best | ~stops_early | (stopper.best_epoch == 0))
     ended = state._replace(
-        epoch=state.epoch + 1,
+        epoch=state.epoch + live,
         objective=jnp.zeros_like(state.objective),
         best=optax.tree.where(keep, weights, state.best),
         best_epoch=jnp.where(keep, state.epoch + 1, state.best_epoch),
-        stopper=stopper,
-        status=status.astype(state.status.dtype),
+        stopper=optax.tree.where(live, stopper, state.stopper),
+        status=jnp.where(live, status.astype(state.status.dtype), state.status),
     )
-    row = jnp.stack([jnp.float32(record[column]) for column in history_columns(spec)])
-    return optax.tree.where(state.is_training(hyper), ended, state), row
+    return ended, jnp.stack([jnp.float32(record[column]) for column in history_columns(spec)])
 
 
 def score(spec: Spec, block: int, state: State, member: Member, shared: Shared) -> jax.Array:
     """The outputs of the kept weights on the member's scored rows."""
-    splits = jax.tree.map(lambda stacked: stacked[member.split], shared.splits)
-    return _outputs(spec, block, state.best, splits.scaler, shared, splits.scored.indices)
+    rows = shared.rows.scored[member.share.place]
+    return _outputs(spec, block, state.best, member.share.scaler, shared, rows)
 
 
 def _outputs(

@@ -12,7 +12,7 @@ import numpy as np
 
 from fitjax.engine.evaluate import history_columns
 from fitjax.engine.plan import Plan, make_plan
-from fitjax.engine.population import Population
+from fitjax.engine.population import Population, take
 from fitjax.engine.program import by_member, compile_program, everywhere
 from fitjax.engine.state import Member, State, Status
 from fitjax.models.model import Weights
@@ -76,7 +76,7 @@ class Pass(NamedTuple):
 
 
 def plan_for(population: Population, mesh: tuple[int, int] | None) -> Plan:
-    rows = population.shared.splits.train.indices.shape[1]
+    rows = population.shared.rows.train.shape[1]
     return make_plan(population.spec, len(population.jobs), rows, mesh)
 
 
@@ -85,11 +85,11 @@ def train(population: Population, plan: Plan, hooks: Hooks) -> Iterator[Outcome]
     placed = _Placed(population, plan)
     with ThreadPoolExecutor(plan.threads, "fitjax-pass") as pool:
         for first in range(0, len(population.jobs), plan.members_per_wave):
-            members = _take(population.members, slice(first, first + plan.members_per_wave))
+            members = population.members(slice(first, first + plan.members_per_wave))
             ended = _train_wave(placed, members, pool, hooks)
             outputs = placed.score(members, ended.state)
-            for i, split in enumerate(members.split):
-                scored = next(outputs)[: population.shared.splits.scored.count[split]]
+            for i, count in enumerate(members.share.counts.scored):
+                scored = next(outputs)[: count]
                 yield outcome_of(ended, i, placed.columns, members.hyper["epochs"][i], scored)
 
 
@@ -104,7 +104,7 @@ def outcome_of(
         best_epoch=int(state.best_epoch[member]),
         history=dict(zip(columns, snapshot.history[:ran, member].T, strict=True)),
         outputs=outputs,
-        weights=_take(state.best, member),
+        weights=take(state.best, member),
     )
 
 
@@ -117,8 +117,8 @@ class _Placed:
         self.shared, self.given, self.first_steps = jax.device_put(
             (population.shared, population.given, first_steps), everywhere(plan.mesh)
         )
-        example = self._place(population.members, np.zeros(plan.members_per_pass, int))
-        scores = bool(population.shared.splits.scored.count.any())
+        example = self._place(population.members(slice(1)), np.zeros(plan.members_per_pass, int))
+        scores = bool(population.shares.counts.scored.any())
         arguments = (example, self.shared, self.given)
         self.program = compile_program(population.spec, plan, arguments, scores)
 
@@ -130,7 +130,7 @@ class _Placed:
             placed = self._place(members, these)
             if state is None:
                 yield Pass(
-                    these, placed, self.program.start.result()(placed, self.shared, self.given)
+                    these, placed, self.program.start.result()(placed, self.given)
                 )
             else:
                 yield Pass(these, placed, self._place(state, these))
@@ -158,7 +158,7 @@ class _Placed:
             )
 
     def _place(self, tree: PyTree, places: np.ndarray) -> PyTree:
-        return jax.device_put(_take(tree, places), by_member(self.plan.mesh))
+        return jax.device_put(take(tree, places), by_member(self.plan.mesh))
 
 
 def _train_wave(
@@ -202,7 +202,3 @@ def _train_wave(
         if 0 < math.ceil(live.sum() / plan.members_per_pass) <= REPACK_SHARE * len(passes):
             passes = list(placed.pack(members, snapshot().state, np.flatnonzero(live)))
     return snapshot()
-
-
-def _take(tree: PyTree, index: np.ndarray | slice | int) -> PyTree:
-    return jax.tree.map(lambda leaf: leaf[index], tree)

@@ -14,7 +14,7 @@ from fitjax.data.labels import encode_labels
 from fitjax.data.layout import Encoded, Layout, Scaler, fit_scaler
 from fitjax.data.splits import Split
 from fitjax.engine.optimizer import Optimizer
-from fitjax.engine.state import Hyper, Member, Rows, Shared, Splits, bucket
+from fitjax.engine.state import Hyper, Member, Rows, Share, Shared, bucket
 from fitjax.engine.step import Spec
 from fitjax.errors import InputError, listing
 from fitjax.metrics import Metric
@@ -59,9 +59,20 @@ class Population:
 
     spec: Spec
     jobs: tuple[int, ...]  # each member's place among the jobs that were asked for
-    members: Member
+    seeds: np.ndarray
+    hyper: Hyper
+    share_of: np.ndarray  # each member's place in `shares`
+    shares: Share
     shared: Shared
     given: Weights
+
+    def members(self, these: slice | np.ndarray) -> Member:
+        share = take(self.shares, self.share_of[these])
+        return Member(self.seeds[these], share, take(self.hyper, these))
+
+
+def take(tree: PyTree, index: np.ndarray | slice | int) -> PyTree:
+    return jax.tree.map(lambda leaf: leaf[index], tree)
 
 
 def populations(
@@ -86,14 +97,18 @@ def populations(
         for key in splits.keys() - scalers.keys():
             scalers[key] = examples.scaler(splits[key].train, key[1])
         place_of = {key: place for place, key in enumerate(splits)}
-        members = Member(
-            seed=np.array([jobs[i].recipe.seed for i in places], np.uint32),
-            split=np.array([place_of[key] for key in split_of], np.int32),
+        rows, shares = _stack_splits([*splits.values()], [scalers[key] for key in splits])
+        population = Population(
+            spec=spec,
+            jobs=tuple(places),
+            seeds=np.array([jobs[i].recipe.seed for i in places], np.uint32),
             hyper=_stack_hyper([_hyper(jobs[i], spec, examples) for i in places]),
+            share_of=np.array([place_of[key] for key in split_of]),
+            shares=shares,
+            shared=Shared(*data, rows),
+            given=spec.network.starting_weights(params),
         )
-        shared = Shared(*data, _stack_splits([*splits.values()], [scalers[key] for key in splits]))
-        given = spec.network.starting_weights(params)
-        result.append(Population(spec, tuple(places), members, shared, given))
+        result.append(population)
     return result
 
 
@@ -217,23 +232,21 @@ def _stack_hyper(hypers: Sequence[Hyper], neutral: Any = None) -> Hyper:
     return stacked
 
 
-def _stack_splits(splits: Sequence[Split], scalers: Sequence[Scaler]) -> Splits:
-    def rows(lists: Sequence[np.ndarray]) -> Rows:
-        counts = np.array([len(these) for these in lists], np.int32)
-        length = bucket(max(int(counts.max()), 1))
-        return Rows(np.stack([_pad(these.astype(np.int32), length) for these in lists]), counts)
-
+def _stack_splits(splits: Sequence[Split], scalers: Sequence[Scaler]) -> tuple[Rows, Share]:
     def sample(train: np.ndarray) -> np.ndarray:
         if len(train) <= TRAIN_SAMPLE:
             return train
         return np.sort(np.random.default_rng(0).choice(train, TRAIN_SAMPLE, replace=False))
 
-    return Splits(
+    def stack(lists: Sequence[np.ndarray]) -> np.ndarray:
+        length = bucket(max(1, *map(len, lists)))
+        return np.stack([_pad(rows.astype(np.uint32), length) for rows in lists])
+
+    sets = list(zip(*((s.train, sample(s.train), s.validation, s.scored) for s in splits), strict=True))
+    return Rows(*map(stack, sets)), Share(
+        place=np.arange(len(splits), dtype=np.uint32),
         number=np.array([split.number for split in splits], np.uint32),
-        train=rows([split.train for split in splits]),
-        sample=rows([sample(split.train) for split in splits]),
-        validation=rows([split.validation for split in splits]),
-        scored=rows([split.scored for split in splits]),
+        counts=Rows(*(np.array([len(rows) for rows in lists], np.int32) for lists in sets)),
         scaler=jax.tree.map(lambda *leaves: np.stack(leaves), *scalers),
     )
 

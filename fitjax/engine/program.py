@@ -12,6 +12,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from fitjax.collector import collector_paused
 from fitjax.data.layout import Encoded, Scaler
 from fitjax.engine import evaluate, step
 from fitjax.engine.plan import Plan
@@ -32,7 +33,7 @@ class Program(NamedTuple):
     """The compiled functions of one pass of members, and the shapes of their state."""
 
     state: State
-    start: Future[Any]  # (members, shared, given weights) -> state
+    start: Future[Any]  # (members, given weights) -> state
     advance: Future[Any]  # (state, members, shared, first step) -> state
     end_epoch: Future[Any]  # (state, members, shared) -> state, history rows
     score: Future[Any] | None  # (state, members, shared) -> outputs
@@ -55,6 +56,7 @@ def compile_program(spec: Spec, plan: Plan, arguments: PyTree, scores: bool) -> 
 
 
 @functools.lru_cache(maxsize=64)
+@collector_paused()
 def _compile(
     spec: Spec, mesh: Mesh, steps: int, block: int, scores: bool, structure: Any, shapes: Any
 ) -> Program:
@@ -74,8 +76,8 @@ def _compile(
         with jax.default_matmul_precision("highest"):
             return jitted.lower(*args)
 
-    def compiled(lowered: Any) -> Future[Any]:
-        return compiler.submit(lowered.compile, CPU_OPTIONS if on_cpu else None)
+    def compiled(lowered: Any, **cpu_options: Any) -> Future[Any]:
+        return compiler.submit(lowered.compile, CPU_OPTIONS | cpu_options if on_cpu else None)
 
     def place(batch: Batch) -> Batch:
         if mesh.shape["data"] == 1:
@@ -83,9 +85,9 @@ def _compile(
         return jax.lax.with_sharding_constraint(batch, NamedSharding(mesh, PartitionSpec("data")))
 
     lowered = lower(
-        "start", functools.partial(step.start, spec), (0, None, None), members, shared, given
+        "start", functools.partial(step.start, spec), (0, None), members, given
     )
-    start = compiled(lowered)
+    start = compiled(lowered, xla_backend_optimization_level=0)  # it runs only once
     state = jax.tree.map(lambda leaf: _abstract(leaf, by_member(mesh)), lowered.out_info)
     args, axes = (state, members, shared), (0, 0, None)
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import optax
 
+from fitjax import keys
 from fitjax.data.layout import Encoded, Scaler
 from fitjax.metrics import Array
 from fitjax.models.model import Weights
@@ -22,30 +23,33 @@ class Status(enum.IntEnum):
     DIVERGED = 2
 
 
+class Rows(NamedTuple):
+    """Something about each of a split's sets of rows."""
+
+    train: Array
+    sample: Array  # the training rows on which `train_loss` is measured
+    validation: Array
+    scored: Array
+
+
+class Share(NamedTuple):
+    """A member's share of the data."""
+
+    place: Array  # in `Shared.rows`
+    number: Array  # the split's, for keys
+    counts: Rows
+    scaler: Scaler
+
+
 class Member(NamedTuple):
     """All that sets one member apart. It never changes."""
 
     seed: Array
-    split: Array  # a place in `Shared.splits`
+    share: Share
     hyper: Hyper
 
-
-class Rows(NamedTuple):
-    """A list of rows for each split, padded to one length."""
-
-    indices: Array
-    count: Array
-
-
-class Splits(NamedTuple):
-    """Each field has a leading axis over the splits."""
-
-    number: Array
-    train: Rows
-    sample: Rows  # the training rows on which `train_loss` is measured
-    validation: Rows
-    scored: Rows
-    scaler: Scaler
+    def key(self, purpose: keys.Purpose, *counters: Array) -> Array:
+        return keys.derive(self.seed, self.share.number, purpose, *counters)
 
 
 class Shared(NamedTuple):
@@ -54,7 +58,7 @@ class Shared(NamedTuple):
     inputs: Encoded
     targets: Array
     sample_weight: Array | None
-    splits: Splits
+    rows: Rows  # each is (splits, length), padded; unsigned, so that indexing need not wrap
 
 
 class Batch(NamedTuple):

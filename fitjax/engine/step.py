@@ -76,14 +76,10 @@ class Spec:
         return regularize.EarlyStopping(**{"patience": jnp.inf, **traced}, mode=metric.mode)
 
 
-def member_key(member: Member, shared: Shared, purpose: Purpose, *counters: Any) -> jax.Array:
-    return keys.derive(member.seed, shared.splits.number[member.split], purpose, *counters)
-
-
-def start(spec: Spec, member: Member, shared: Shared, given: Weights) -> State:
+def start(spec: Spec, member: Member, given: Weights) -> State:
     """The state before the first step. `given` holds any starting weights, by path."""
     example = jnp.zeros((spec.batch_size, *spec.network.inputs), jnp.float32)
-    drawn = spec.network.model.init(member_key(member, shared, Purpose.INIT), example)
+    drawn = spec.network.model.init(member.key(Purpose.INIT), example)
     weights = Weights(*map(lambda new, old: map_selected(lambda a, _: a, new, old), given, drawn))
     return State(
         weights=weights,
@@ -133,18 +129,17 @@ def advance(
     A step past the end of this member's rows changes nothing, nor does any once it has stopped.
     """
     hyper, size = member.hyper, spec.batch_size
-    count = shared.splits.train.count[member.split]
-    scaler = jax.tree.map(lambda stacked: stacked[member.split], shared.splits.scaler)
+    count, scaler = member.share.counts.train, member.share.scaler
     steps_per_epoch = -(-count // size)
-    epoch_key = member_key(member, shared, Purpose.STEP, state.epoch)
+    epoch_key = member.key(Purpose.STEP, state.epoch)
 
     numbers = first + jnp.arange(steps, dtype=jnp.int32)
     # Wrapping around fills the last batch with real rows, which then get no weight.
     positions = (numbers[:, None] * size + jnp.arange(size, dtype=jnp.int32)[None, :]) % count
     if spec.shuffle:
-        order_key = member_key(member, shared, Purpose.ORDER, state.epoch)
+        order_key = member.key(Purpose.ORDER, state.epoch)
         positions = keys.permute(order_key, positions.ravel(), count).reshape(steps, size)
-    all_rows = shared.splits.train.indices[member.split, positions]
+    all_rows = shared.rows.train[member.share.place, positions.astype(jnp.uint32)]
     all_real = jnp.clip(count - numbers * size, 0, size) * state.is_training(hyper)
 
     def take_step(carry: Any, this: tuple[jax.Array, jax.Array, jax.Array]) -> tuple[Any, None]:
