@@ -164,7 +164,8 @@ DEFAULTS = {field.name: field.default for field in dataclasses.fields(Recipe)}
 def sized(recipe: Recipe, rows: int) -> Recipe:
     """Fill in the batch size and the epochs, where unset, for a data set of this many rows."""
     batch_size = recipe.batch_size or min(max(2 ** round(math.log2(rows / 64)), 32), 256)
-    return recipe.replace(batch_size=batch_size, epochs=recipe.epochs or 100)
+    epochs = recipe.epochs or (200 if rows <= 5_000 else 100)
+    return recipe.replace(batch_size=batch_size, epochs=epochs)
 
 
 def within(recipe: Recipe, rows: int) -> Recipe:

@@ -16,10 +16,10 @@ def reference_outputs(
     task: Task,
     inputs: np.ndarray,
     targets: np.ndarray,
+    weights: np.ndarray | None,
     scored: np.ndarray,
-    weights: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Fit scikit-learn's model at its defaults, and give outputs for `scored` as a network would."""
+    """Fit scikit-learn's model at its defaults, and predict `scored` as a network would."""
     from sklearn import dummy, ensemble, exceptions, linear_model
 
     counts = np.unique(targets, return_counts=True)[1]

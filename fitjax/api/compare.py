@@ -1,6 +1,7 @@
 """`compare`: which remedy helps this network on this data?"""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,16 +12,18 @@ from fitjax import config
 from fitjax.analysis import references
 from fitjax.analysis.comparison import advisers, mean_cost
 from fitjax.api import remedies, storage, trials
-from fitjax.api.problem import Problem, pose
+from fitjax.api.problem import Problem, Setting, pose
 from fitjax.api.remedies import Changes, Remedy
-from fitjax.api.study import Candidate, Study, ranking_metric, study_folder
+from fitjax.api.study import Candidate, Study, study_folder
 from fitjax.api.trials import Folds, Trial
 from fitjax.config import Recipe
+from fitjax.data.splits import most_folds
 from fitjax.engine.loop import Outcome
 from fitjax.errors import InputError
 
 LARGE_ROWS = 5_000
-LARGE_STEPS = 3_000  # about as many steps as a member takes on large data
+STEPS = 3_000  # about as many as each member takes, within the limits on epochs
+FEWEST_EPOCHS, MOST_EPOCHS = 10, 150
 NO_STOPPING = {"patience": None, "min_delta": 0.0, "baseline": None, "watch_from": 1}
 
 
@@ -31,7 +34,7 @@ def compare(
     *,
     recipe: Recipe | None = None,
     cv: Any = None,
-    repeats: int = 1,
+    repeats: int | None = None,
     seeds: int | Sequence[int] = 1,
     validation: float = 0.2,
     test: Any = 0.2,
@@ -41,9 +44,9 @@ def compare(
     """Cross-validate the plain model and each remedy, train the winner, and score the test rows.
 
     Every arm trains on the same rows with the same number of strengths, and the strength that is
-    scored on a fold is chosen on other folds. `study.summary()` has a row for each arm, and
-    `study.run` is the trained winner. The arguments are those of `sweep`; `cv` defaults to 10,
-    or to 5 on large data. A regulariser in the recipe is part of every arm, the plain one too.
+    scored on a fold is chosen without that fold. `study.summary()` has a row for each arm, and
+    `study.run` is the trained winner. The arguments are those of `sweep`. By default there are 5
+    folds, shuffled twice unless the data is large. A regulariser in the recipe is in every arm.
     """
     problem = pose(model, data, y, recipe, validation=validation, test=test, **keywords)
     if validation is None or problem.recipe.patience is None:
@@ -52,193 +55,150 @@ def compare(
             "without. Leave `patience` and `validation` set, or use `sweep`."
         )
     is_large = len(problem.rows) > LARGE_ROWS
-    problem = _budgeted(problem, is_large)
-    folds = _equal_rows(
-        trials.plan_folds(problem, _folds(problem, cv, is_large), repeats, seeds, True)
-    )
-    budget = 3 if is_large else 4
-    plain = problem.setting(NO_STOPPING)
+    problem, budget = _with_defaults(problem), 3 if is_large else 4
+    folds = _folds(problem, cv, repeats, seeds, is_large)
+    plain = _setting(problem, {})
     arms, skipped = remedies.remedies(problem, plain, len(folds.whole[0].train), budget)
     trials.check_size(len(folds) * folds.seeds_per_fold * (1 + budget * (len(arms) + 1)))
 
-    batches = [
-        [
-            t
-            for changes in arm.strengths
-            for t in folds.all_trials(_labels(arm.name, changes), _setting(problem, changes))
-        ]
-        for arm in [Remedy("plain", None, [{}]), *arms]
-    ]
+    batches = [_trials(problem, folds, arm) for arm in [Remedy("plain", None, [{}]), *arms]]
     # On small data, compiling a program for each arm would cost more than it saves.
-    train = trials.prepare(problem, folds, batches if is_large else [sum(batches, [])])
+    train = trials.prepare(problem, folds, batches if is_large else [[*itertools.chain(*batches)]])
+    details = {
+        "strengths": budget,
+        "smaller_budget": is_large,
+        "skipped": skipped,
+        "given": storage.plain(remedies.in_recipe(problem.recipe)),
+    }
     with study_folder(out, "compare", problem, folds, [problem.setting({})]) as folder:
         done = train("networks", folder)
-        candidates = [Candidate(_labels("plain", {}), list(range(len(batches[0]))), plain)]
-        places = np.arange(len(batches[0]), len(done)).reshape(len(arms), budget, len(folds), -1)
-        costs = _costs(problem, done)[places].mean(axis=-1)
+        first = len(batches[0])
+        places = np.arange(first, len(done)).reshape(len(arms), budget, len(folds), -1)
+        costs = np.array([_cost(problem, trial) for trial in done])[places].mean(axis=-1)
         trusted = advisers([split.scored for split in folds.whole])
 
+        candidates = [_candidate(problem, "plain", {}, np.arange(first))]
         for arm, own_places, own_costs in zip(arms, places, costs, strict=True):
             chosen = [mean_cost(own_costs, others).argmin() for others in trusted]
-            changes = arm.strengths[mean_cost(own_costs).argmin()]
-            members = own_places[chosen, range(len(folds))].ravel().tolist()
-            candidates.append(
-                Candidate(_labels(arm.name, changes, False), members, _setting(problem, changes))
-            )
+            overall = arm.strengths[mean_cost(own_costs).argmin()]
+            members = own_places[chosen, range(len(folds))]
+            candidates.append(_candidate(problem, arm.name, overall, members))
 
-        def mixes(among: Any) -> list[Changes]:
-            means = np.array([mean_cost(own_costs, among) for own_costs in costs])
-            ranked = [
-                (arms[a], int(means[a].argmin()))
-                for a in np.argsort(means.min(axis=1), kind="stable")
-            ]
-            stopping = {"patience": problem.recipe.patience}
-            return [{**mix, **stopping} for mix in remedies.combinations(ranked, budget)]
-
-        _add_combined(
-            problem,
-            folds,
-            [mixes(others) for others in trusted],
-            mixes(slice(None)),
-            done,
-            candidates,
-            folder,
-        )
-        _add_references(problem, folds, done, candidates, folder)
-
-        details = {"strengths": budget, "smaller_budget": is_large, "skipped": skipped}
-        details["given"] = storage.plain(_given_remedies(problem.recipe))
         study = Study("compare", problem, folds, done, candidates, details)
+        study = _with_combined(study, arms, costs, trusted, folder)
+        study = _with_references(study, folder)
         if folder:
             study.save(folder)
         study.refit()
     return study
 
 
-def _budgeted(problem: Problem, is_large: bool) -> Problem:
-    """Switch the model's own dropout off, and give large data fewer epochs, unless they are set."""
-    recipe = problem.recipe
-    if recipe.dropout is None:
-        recipe = recipe.replace(dropout=0.0)
-    if recipe.epochs is None and is_large:
-        steps = len(problem.rows) * 0.64 / (config.sized(recipe, len(problem.rows)).batch_size or 1)
-        recipe = recipe.replace(epochs=int(np.clip(10 * round(LARGE_STEPS / steps / 10), 10, 100)))
+def _with_defaults(problem: Problem) -> Problem:
+    """Switch the model's own dropout off, and fit the epochs to the budget, unless they are set."""
+    recipe, rows = problem.recipe, len(problem.rows)
+    steps_per_epoch = 0.64 * rows / (config.sized(recipe, rows).batch_size or 1)
+    epochs = int(np.clip(round(STEPS / steps_per_epoch, -1), FEWEST_EPOCHS, MOST_EPOCHS))
+    recipe = recipe.replace(epochs=recipe.epochs or epochs, dropout=recipe.dropout or 0.0)
     return dataclasses.replace(problem, recipe=recipe)
 
 
-def _folds(problem: Problem, cv: Any, is_large: bool) -> Any:
-    if cv is not None:
-        return cv
-    units = problem.data.roles.get(
-        "groups", problem.data.roles.get("time", np.arange(len(problem.data)))
-    )
-    most = len(np.unique(units[problem.rows])) - ("time" in problem.data.roles)
-    return min(5 if is_large else 10, max(most, 2))
-
-
-def _equal_rows(folds: Folds) -> Folds:
-    """Arms that never stop give up the inner split too, so that all train on the same rows."""
+def _folds(problem: Problem, cv: Any, repeats: int | None, seeds: Any, is_large: bool) -> Folds:
+    if cv is None:
+        wanted, is_timed = 5 if is_large else 10, "time" in problem.data.roles
+        cv = max(2, min(wanted if is_timed else 5, most_folds(problem.data, problem.rows)))
+        if repeats is None and not is_timed:
+            repeats = -(-wanted // cv)
+    folds = trials.plan_folds(problem, cv, 1 if repeats is None else repeats, seeds, stops=True)
     if len(folds) < 2:
         raise InputError("`compare` chooses strengths on other folds, so `cv` must give 2 or more.")
+    # Arms that never stop give up the inner split too, so that all train on the same rows.
     whole = [split._replace(validation=split.scored) for split in folds.stopping]
     return dataclasses.replace(folds, whole=whole)
 
 
-def _setting(problem: Problem, changes: Changes) -> Any:
+def _setting(problem: Problem, changes: Changes) -> Setting:
     return problem.setting(changes if "patience" in changes else {**NO_STOPPING, **changes})
 
 
-def _labels(name: str, changes: Changes, with_fields: bool = True) -> dict[str, Any]:
-    return {
-        "remedy": name,
-        "strength": remedies.describe(changes),
-        **(changes if with_fields else {}),
-    }
+def _labels(name: str, changes: Changes) -> dict[str, Any]:
+    return {"remedy": name, "strength": remedies.describe(changes)}
 
 
-def _given_remedies(recipe: Recipe) -> dict[str, Any]:
-    names = (
-        "l1",
-        "l2",
-        "group_l1",
-        "weight_decay",
-        "max_norm",
-        "dropout",
-        "input_dropout",
-        "input_noise",
-        "label_smoothing",
-    )
-    return {name: getattr(recipe, name) for name in names if getattr(recipe, name)}
-
-
-def _costs(problem: Problem, done: Sequence[Trial]) -> np.ndarray:
-    """Each trial's score on its fold, signed so that lower is better."""
-    metric = ranking_metric(problem)
-    return metric.sign * np.array(
-        [problem.score(t.outcome.outputs, t.split.scored)[metric.name] for t in done]
-    )
-
-
-def _add_combined(
-    problem: Problem,
-    folds: Folds,
-    by_fold: list[list[Changes]],
-    overall: list[Changes],
-    done: list[Trial],
-    candidates: list[Candidate],
-    folder: Path | None,
-) -> None:
-    """Train each fold's mixes, and choose among them on that fold's inner split.
-
-    Other folds cannot choose here: their mixes were put together from this fold's scores.
-    """
-    asked = [
+def _trials(problem: Problem, folds: Folds, arm: Remedy, only: int | None = None) -> list[Trial]:
+    """By strength, then fold, then seed."""
+    return [
         trial
-        for fold, mixes in enumerate(by_fold)
-        for mix in mixes
-        for trial in folds.trials(_labels("combined", mix), _setting(problem, mix), fold)
+        for changes in arm.strengths
+        for trial in folds.trials(
+            {**_labels(arm.name, changes), **changes}, _setting(problem, changes), only
+        )
     ]
-    trained = trials.prepare(problem, folds, [asked])("combinations", folder)
-    metric = ranking_metric(problem)
-    inner = [t.outcome.history[f"val_{metric.name}"][t.outcome.best_epoch - 1] for t in trained]
-    places = np.arange(len(trained)).reshape(len(folds), len(overall), -1)
-    costs = metric.sign * np.array(inner)[places].mean(axis=-1).T
-    chosen = np.nan_to_num(costs, nan=np.inf).argmin(axis=0)
-    members = (len(done) + places[range(len(folds)), chosen]).ravel().tolist()
-    changes = overall[mean_cost(costs).argmin()]
-    candidates.append(
-        Candidate(_labels("combined", changes, False), members, _setting(problem, changes))
+
+
+def _candidate(problem: Problem, name: str, changes: Changes, members: np.ndarray) -> Candidate:
+    return Candidate(_labels(name, changes), members.ravel().tolist(), _setting(problem, changes))
+
+
+def _cost(problem: Problem, trial: Trial) -> float:
+    scores = problem.score(trial.outcome.outputs, trial.split.scored)
+    return problem.ranking.sign * scores[problem.ranking.name]
+
+
+def _extended(study: Study, more: list[Trial], candidate: Candidate) -> Study:
+    """`candidate` counts its members within `more`."""
+    moved = candidate._replace(members=[len(study.trials) + i for i in candidate.members])
+    return dataclasses.replace(
+        study, trials=[*study.trials, *more], candidates=[*study.candidates, moved]
     )
-    done += trained
 
 
-def _add_references(
-    problem: Problem,
-    folds: Folds,
-    done: list[Trial],
-    candidates: list[Candidate],
-    folder: Path | None,
-) -> None:
-    examples, seed = problem.examples, problem.recipe.seed
+def _with_combined(
+    study: Study, arms: list[Remedy], costs: np.ndarray, trusted: np.ndarray, folder: Path | None
+) -> Study:
+    """Train on each fold the mixes that its advisers suggest, and choose on its inner split.
+
+    Other folds cannot choose among them: their own mixes were made from this fold's scores.
+    """
+    problem, folds, metric = study.problem, study.folds, study.problem.ranking
+
+    def mixes(among: np.ndarray | slice) -> Remedy:
+        means = np.array([mean_cost(own_costs, among) for own_costs in costs])
+        order = np.argsort(means.min(axis=1), kind="stable")
+        found = remedies.combinations([(arms[i], int(means[i].argmin())) for i in order])
+        stopping = {"patience": problem.recipe.patience}
+        return Remedy("combined", None, [{**mix, **stopping} for mix in found[: means.shape[1]]])
+
+    asked = [t for i, among in enumerate(trusted) for t in _trials(problem, folds, mixes(among), i)]
+    done = trials.prepare(problem, folds, [asked])("combinations", folder)
+    watched = [t.outcome.history[f"val_{metric.name}"][t.outcome.best_epoch - 1] for t in done]
+    places = np.arange(len(done)).reshape(len(folds), -1, folds.seeds_per_fold)
+    inner_costs = metric.sign * np.array(watched)[places].mean(axis=-1).T
+    chosen = np.nan_to_num(inner_costs, nan=np.inf).argmin(axis=0)
+    overall = mixes(slice(None)).strengths[mean_cost(inner_costs).argmin()]
+    members = places[range(len(folds)), chosen]
+    return _extended(study, done, _candidate(problem, "combined", overall, members))
+
+
+def _with_references(study: Study, folder: Path | None) -> Study:
+    examples, seed, splits = study.problem.examples, study.problem.recipe.seed, study.folds.whole
 
     def outcomes(name: str) -> Iterator[Outcome]:
-        for split in folds.whole:
-            train = np.sort(
-                np.random.default_rng(seed).permutation(split.train)[: references.MOST_ROWS]
-            )
+        for split in splits:
+            train = np.random.default_rng(seed).permutation(split.train)[: references.MOST_ROWS]
             scaler = examples.scaler(train, standardize=True)
             inputs, scored = (
-                scaler.inputs(examples.inputs.take(r)).reshape(len(r), -1)
-                for r in (train, split.scored)
+                scaler.inputs(examples.inputs.take(rows)).reshape(len(rows), -1)
+                for rows in (train, split.scored)
             )
             weights = None if examples.sample_weight is None else examples.sample_weight[train]
             outputs = references.reference_outputs(
-                name, examples.task, inputs, examples.targets[train], scored, weights
+                name, examples.task, inputs, examples.targets[train], weights, scored
             )
             yield Outcome("completed", 0, {}, outputs)
 
     for name in references.REFERENCES:
-        labels = {"remedy": f"reference: {name}", "strength": ""}
-        candidates.append(Candidate(labels, list(range(len(done), len(done) + len(folds))), None))
+        labels = _labels(f"reference: {name}", {})
         kept = trials.remembered(folder, name.replace(" ", "-"), outcomes(name))
-        done += [Trial(labels, None, seed, *pair) for pair in zip(folds.whole, kept, strict=True)]
+        more = [Trial(labels, None, seed, *pair) for pair in zip(splits, kept, strict=True)]
+        study = _extended(study, more, Candidate(labels, range(len(more)), None))
+    return study

@@ -56,6 +56,11 @@ class Problem:
     mesh: tuple[int, int] | None
     notes: list[str] = dataclasses.field(default_factory=list)
 
+    @property
+    def ranking(self) -> Metric:
+        """What a study ranks settings by: the monitored metric, on the scored folds."""
+        return self.data.task.find_monitor(self.recipe.monitor, self.metrics)[1]
+
     def setting(self, changes: Mapping[str, Any]) -> Setting:
         """The given model and recipe with these fields changed, and every size filled in."""
         fields, settings = part_model_fields(changes)

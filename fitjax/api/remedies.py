@@ -4,10 +4,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from fitjax.api.problem import Problem, Setting
+from fitjax.config import Recipe
 from fitjax.models import network
 from fitjax.paths import strengths_by_path
 
 Changes = Mapping[str, Any]
+REGULARIZERS = (
+    "l1", "l2", "group_l1", "weight_decay", "max_norm", "dropout", "input_dropout", "input_noise",
+    "label_smoothing",
+)  # fmt: skip
 
 
 class Remedy(NamedTuple):
@@ -45,18 +50,21 @@ def remedies(
 
     # A penalty stands for a prior, which weighs as 1 / rows against a mean loss. Decay shrinks
     # weights by rate * decay a step, so it is set against the sum of all the steps' rates.
+    def over(total: float, *amounts: float) -> list[float]:
+        return [float(f"{amount / total:.1g}") for amount in amounts]
+
+    patiences = [3 * patience, patience, patience // 2, patience // 4]
+    pairs = [(0.1, 3.0), (0.2, 1.5), (0.4, 1.0), (0.5, 0.5)]
     every = [
-        Remedy("smaller network", None, each("model.hidden", [narrower(by) for by in (2, 4, 8, 16)])),
-        Remedy("early stopping", None, each("patience", [3 * patience, patience, patience // 2, patience // 4])),
-        Remedy("L1", "l1", each("l1", [_tidy(c / rows) for c in (0.05, 0.25, 1.2, 6)])),
-        Remedy("L2", "l2", each("l2", [_tidy(c / rows) for c in (0.1, 0.6, 3, 12)])),
-        Remedy("weight decay", "l2", each("weight_decay", [_tidy(c / travel) for c in (1, 3, 9, 27)])),
+        Remedy("smaller network", None, each("model.hidden", list(map(narrower, (2, 4, 8, 16))))),
+        Remedy("early stopping", None, each("patience", patiences)),
+        Remedy("L1", "l1", each("l1", over(rows, 0.05, 0.3, 2, 6))),
+        Remedy("L2", "l2", each("l2", over(rows, 0.1, 0.8, 5, 15))),
+        Remedy("weight decay", "l2", each("weight_decay", over(travel, 1, 3, 9, 27))),
         Remedy("dropout", "dropout", each("dropout", [0.1, 0.3, 0.5, 0.7])),
-        Remedy("dropout + max-norm", "dropout", [
-            {"dropout": rate, "max_norm": norm} for rate, norm in ((0.1, 3), (0.2, 1.5), (0.4, 1), (0.5, 0.5))
-        ]),
+        Remedy("dropout + max-norm", "dropout", [{"dropout": p, "max_norm": c} for p, c in pairs]),
         Remedy("input noise", "noise", each("input_noise", [0.03, 0.15, 0.4, 0.8])),
-    ]  # fmt: skip
+    ]
 
     lacking = {}
     if not widths:
@@ -77,7 +85,7 @@ def remedies(
     ], skipped
 
 
-def combinations(ranked: Sequence[tuple[Remedy, int]], budget: int) -> list[Changes]:
+def combinations(ranked: Sequence[tuple[Remedy, int]]) -> list[Changes]:
     """Mixes of the best remedies, given in order and each with its best strength.
 
     Remedies add up, so each is also tried a step weaker than it was best alone.
@@ -91,7 +99,12 @@ def combinations(ranked: Sequence[tuple[Remedy, int]], budget: int) -> list[Chan
         parts = [r.strengths[max(best - weaker, 0)] for r, best in list(leaders.values())[:count]]
         return {name: value for part in parts for name, value in part.items()}
 
-    return [mix(2, 0), mix(2, 1), mix(3, 1), mix(1, 0)][:budget]
+    return [mix(2, 0), mix(2, 1), mix(3, 1), mix(1, 0)]
+
+
+def in_recipe(recipe: Recipe) -> Changes:
+    """The regularisers that a recipe already has."""
+    return {name: getattr(recipe, name) for name in REGULARIZERS if getattr(recipe, name)}
 
 
 def describe(changes: Changes) -> str:
@@ -99,7 +112,3 @@ def describe(changes: Changes) -> str:
         return "-".join(map(str, value)) if isinstance(value, tuple) else f"{value:g}"
 
     return " ".join(f"{name.removeprefix('model.')}={text(v)}" for name, v in changes.items())
-
-
-def _tidy(value: float) -> float:
-    return float(f"{value:.1g}")

@@ -18,7 +18,6 @@ from fitjax.api.run import Run, history_frame
 from fitjax.api.trials import Folds, Trial
 from fitjax.config import Recipe
 from fitjax.errors import TrainingError
-from fitjax.metrics import Metric
 from fitjax.report.tables import csv_bytes
 
 if TYPE_CHECKING:
@@ -82,7 +81,7 @@ class Study:
 
         `<metric>_low` and `_high` are 95% intervals, corrected for the overlap of folds.
         `difference` is paired by fold, in the monitored metric, against the first row; its
-        interval and `p_value` hold jointly over all rows. `outcome` reads that interval as
+        interval and `p_value` hold jointly over all networks. `outcome` reads that interval as
         `better`, `worse` or `tie`. `tied_with_best` does the same against the best row.
         """
         labels = [candidate.labels for candidate in self.candidates]
@@ -97,8 +96,9 @@ class Study:
         for name in ("train_loss", "best_epoch"):
             table[name] = corrected_mean(self._by_fold(name), ratio).mean
 
-        if (others := len(table) - 1) > 0:
-            values, sign = self._by_fold(self.metric.name), self.metric.sign
+        if len(table) > 1:
+            others = max(sum(c.setting is not None for c in self.candidates) - 1, 1)
+            values, sign = self._by_fold(self.problem.ranking.name), self.problem.ranking.sign
             versus = corrected_mean(values - values[0], ratio, others)
             table[["difference", "difference_low", "difference_high", "p_value"]] = np.transpose(
                 versus
@@ -116,11 +116,6 @@ class Study:
             best = values[self._best] if self._best is not None else np.nan
             table["tied_with_best"] = corrected_mean(values - best, ratio, others).p_value >= 0.05
         return table
-
-    @property
-    def metric(self) -> Metric:
-        """What settings are ranked by: the recipe's `monitor`, on the scored folds."""
-        return ranking_metric(self.problem)
 
     @property
     def metric_names(self) -> list[str]:
@@ -159,8 +154,8 @@ class Study:
             "folds": len(self.folds),
             "seeds": self.folds.seeds_per_fold,
             "members": sum(trial.setting is not None for trial in self.trials),
-            "metric": self.metric.name,
-            "sign": self.metric.sign,
+            "metric": self.problem.ranking.name,
+            "sign": self.problem.ranking.sign,
             "columns": list(summary.columns[: summary.columns.get_loc("members")]),
             "best": storage.plain(best.labels),
             "best_row": self._best,
@@ -220,7 +215,7 @@ class Study:
 
     @functools.cached_property
     def _best(self) -> int | None:
-        costs = mean_cost(self.metric.sign * self._by_fold(self.metric.name))
+        costs = mean_cost(self.problem.ranking.sign * self._by_fold(self.problem.ranking.name))
         costs[[candidate.setting is None for candidate in self.candidates]] = np.inf
         return int(costs.argmin()) if np.isfinite(costs.min()) else None
 
@@ -229,7 +224,7 @@ class Study:
         setting = None if self._best is None else self.candidates[self._best].setting
         if setting is None:
             raise TrainingError(
-                f"No setting has a finite {self.metric.name}: see `status` in the scores. Where "
+                f"No setting has a finite {self.problem.ranking.name}: see `status` in the scores. Where "
                 "members diverged, lower `learning_rate` or set `clip_norm`."
             )
         return setting
@@ -252,10 +247,6 @@ def trial_scores(problem: Problem, trial: Trial) -> dict[str, Any]:
         "duplicates": int(seen.sum()),
         "loss_without_duplicates": without["loss"],
     }
-
-
-def ranking_metric(problem: Problem) -> Metric:
-    return problem.data.task.find_monitor(problem.recipe.monitor, problem.metrics)[1]
 
 
 def describe_labels(labels: Mapping[str, Any]) -> str:

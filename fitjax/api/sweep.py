@@ -73,7 +73,7 @@ def sweep(
     each = len(folds) * folds.seeds_per_fold
     trials.check_size(len(points) * each)
 
-    asked = [t for pair in zip(points, settings, strict=True) for t in folds.all_trials(*pair)]
+    asked = [t for pair in zip(points, settings, strict=True) for t in folds.trials(*pair)]
     train = trials.prepare(problem, folds, [asked])
     candidates = [
         Candidate(point, list(range(i * each, (i + 1) * each)), setting)

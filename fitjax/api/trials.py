@@ -41,11 +41,13 @@ class Folds:
         whole: For members that never stop early: all of a fold's training rows, and the scored
             rows as validation, which then decides nothing.
         stopping: For those that do: an inner split is set aside to watch.
+        test_ratio: Scored rows over the others, for the corrected intervals.
         seeds: The user's own list, or how many follow on from a recipe's seed.
     """
 
     whole: list[Split]
     stopping: list[Split]
+    test_ratio: float
     repeats: int
     seeds: int | tuple[int, ...]
 
@@ -56,18 +58,15 @@ class Folds:
     def seeds_per_fold(self) -> int:
         return self.seeds if isinstance(self.seeds, int) else len(self.seeds)
 
-    @property
-    def test_ratio(self) -> float:
-        return sum(len(s.scored) for s in self.whole) / sum(len(s.train) for s in self.whole)
-
-    def trials(self, labels: Mapping[str, Any], setting: Setting, fold: int) -> list[Trial]:
-        split = (self.whole if setting.recipe.patience is None else self.stopping)[fold]
+    def trials(
+        self, labels: Mapping[str, Any], setting: Setting, only: int | None = None
+    ) -> list[Trial]:
+        """A setting's trials on every fold, or on `only` one: by fold, then seed."""
+        splits = self.whole if setting.recipe.patience is None else self.stopping
+        splits = splits if only is None else [splits[only]]
         first = setting.recipe.seed
         seeds = range(first, first + self.seeds) if isinstance(self.seeds, int) else self.seeds
-        return [Trial(labels, setting, seed, split) for seed in seeds]
-
-    def all_trials(self, labels: Mapping[str, Any], setting: Setting) -> list[Trial]:
-        return [trial for fold in range(len(self)) for trial in self.trials(labels, setting, fold)]
+        return [Trial(labels, setting, seed, split) for split in splits for seed in seeds]
 
 
 def plan_folds(problem: Problem, cv: Any, repeats: int, seeds: Any, stops: bool) -> Folds:
@@ -95,10 +94,9 @@ def plan_folds(problem: Problem, cv: Any, repeats: int, seeds: Any, stops: bool)
         counts = np.bincount(problem.examples.targets[problem.rows], minlength=len(classes))
         folds = len(whole) // repeats
         if rare := [f"{c!r} ({n})" for c, n in zip(classes, counts, strict=True) if n < folds]:
-            problem.warn(
-                f"Some folds score no row of these classes, which have fewer rows than the {folds} folds: {listing(rare)}."
-            )
-    return Folds(whole, stopping, repeats, seeds)
+            problem.warn(f"These classes have fewer rows than the {folds} folds: {listing(rare)}.")
+    ratio = sum(len(s.scored) for s in whole) / sum(len(s.train) for s in whole)
+    return Folds(whole, stopping, ratio, repeats, seeds)
 
 
 def check_size(members: int) -> None:

@@ -77,10 +77,19 @@ def make_folds(data: Dataset, rows: np.ndarray, cv: Any, repeats: int, seed: int
     return folds
 
 
-def _k_fold(data: Dataset, rows: np.ndarray, k: int, seed: int, repeat: int) -> Iterator[Fold]:
+def most_folds(data: Dataset, rows: np.ndarray) -> int:
+    """A fold needs a row, a group or a time of its own, and time needs one more to train on."""
+    role, units = _units(data, rows)
+    return len(np.unique(units)) - (role == "time")
+
+
+def _units(data: Dataset, rows: np.ndarray) -> tuple[str | None, np.ndarray]:
     role = next((role for role in ("time", "groups") if role in data.roles), None)
-    units = data.roles[role][rows] if role else rows
-    most = len(np.unique(units)) - (role == "time")
+    return role, data.roles[role][rows] if role else rows
+
+
+def _k_fold(data: Dataset, rows: np.ndarray, k: int, seed: int, repeat: int) -> Iterator[Fold]:
+    (role, units), most = _units(data, rows), most_folds(data, rows)
     if not 2 <= k <= most:
         what = {"time": "times", "groups": "groups", None: "rows"}[role]
         raise InputError(

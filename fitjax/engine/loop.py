@@ -89,7 +89,7 @@ def train(population: Population, plan: Plan, hooks: Hooks) -> Iterator[Outcome]
             ended = _train_wave(placed, members, pool, hooks)
             outputs = placed.score(members, ended.state)
             for i, count in enumerate(members.share.counts.scored):
-                scored = next(outputs)[: count]
+                scored = next(outputs)[:count]
                 yield outcome_of(ended, i, placed.columns, members.hyper["epochs"][i], scored)
 
 
@@ -129,9 +129,7 @@ class _Placed:
             these = places[np.arange(first, first + width).clip(max=len(places) - 1)]
             placed = self._place(members, these)
             if state is None:
-                yield Pass(
-                    these, placed, self.program.start.result()(placed, self.given)
-                )
+                yield Pass(these, placed, self.program.start.result()(placed, self.given))
             else:
                 yield Pass(these, placed, self._place(state, these))
 

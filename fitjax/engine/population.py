@@ -242,7 +242,9 @@ def _stack_splits(splits: Sequence[Split], scalers: Sequence[Scaler]) -> tuple[R
         length = bucket(max(1, *map(len, lists)))
         return np.stack([_pad(rows.astype(np.uint32), length) for rows in lists])
 
-    sets = list(zip(*((s.train, sample(s.train), s.validation, s.scored) for s in splits), strict=True))
+    sets = list(
+        zip(*((s.train, sample(s.train), s.validation, s.scored) for s in splits), strict=True)
+    )
     return Rows(*map(stack, sets)), Share(
         place=np.arange(len(splits), dtype=np.uint32),
         number=np.array([split.number for split in splits], np.uint32),

@@ -84,9 +84,7 @@ def _compile(
             return batch
         return jax.lax.with_sharding_constraint(batch, NamedSharding(mesh, PartitionSpec("data")))
 
-    lowered = lower(
-        "start", functools.partial(step.start, spec), (0, None), members, given
-    )
+    lowered = lower("start", functools.partial(step.start, spec), (0, None), members, given)
     start = compiled(lowered, xla_backend_optimization_level=0)  # it runs only once
     state = jax.tree.map(lambda leaf: _abstract(leaf, by_member(mesh)), lowered.out_info)
     args, axes = (state, members, shared), (0, 0, None)
