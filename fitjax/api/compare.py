@@ -62,6 +62,7 @@ def compare(
     trials.check_size(len(folds) * folds.seeds_per_fold * (1 + budget * (len(arms) + 1)))
 
     batches = [_trials(problem, folds, arm) for arm in [Remedy("plain", None, [{}]), *arms]]
+    config.check_effects([t.setting.recipe for batch in batches for t in batch if t.setting])
     # On small data, compiling a program for each arm would cost more than it saves.
     train = trials.prepare(problem, folds, batches if is_large else [[*itertools.chain(*batches)]])
     details = {
@@ -140,6 +141,8 @@ def _candidate(problem: Problem, name: str, changes: Changes, members: np.ndarra
 
 
 def _cost(problem: Problem, trial: Trial) -> float:
+    if trial.outcome.status == "diverged":
+        return np.inf
     scores = problem.score(trial.outcome.outputs, trial.split.scored)
     return problem.ranking.sign * scores[problem.ranking.name]
 

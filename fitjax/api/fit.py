@@ -65,7 +65,9 @@ def fit(
     if checkpoint_every and out is None:
         raise InputError("`checkpoint_every` needs a folder to save in. Give `out`.")
     problem = pose(model, data, y, recipe, validation=validation, test=test, **keywords)
-    return fit_setting(problem, problem.setting({}), out, checkpoint_every)
+    setting = problem.setting({})
+    config.check_effects([setting.recipe])
+    return fit_setting(problem, setting, out, checkpoint_every)
 
 
 def fit_setting(
@@ -149,7 +151,7 @@ def _is_finished(folder: Path, epochs: int) -> bool:
 
 @contextlib.contextmanager
 def _saving(directory: Path, columns: list[str], epochs: int, every: int | None) -> Iterator[Hooks]:
-    """Hooks that resume from the last checkpoint, and save: now and then, at the end, on a signal."""
+    """Hooks that resume from the last checkpoint, and save at times, at the end or on a signal."""
     from fitjax.engine import checkpoint
 
     with _deferred_signals() as caught, checkpoint.open_checkpoints(directory, every) as saver:
@@ -168,7 +170,7 @@ def _saving(directory: Path, columns: list[str], epochs: int, every: int | None)
                 raise _Interrupted
 
         yield Hooks(
-            resume=lambda blank: checkpoint.load_snapshot(directory, blank, columns),
+            resume=lambda blank: checkpoint.load_snapshot(directory, blank),
             after_round=after_round,
             every=every,
         )

@@ -84,7 +84,6 @@ class Problem:
 
     def populations(self, jobs: Sequence[Job]) -> list[Population]:
         """Check the jobs, and group them for the engine."""
-        config.check_effects([job.recipe for job in jobs])
         groups = populations(jobs, self.examples, self.metrics, self.params)
         watched = {
             (job.recipe.monitor, id(job.split)): job

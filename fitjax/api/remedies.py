@@ -30,7 +30,8 @@ def remedies(
         problem: Supplies the model's starting weights and the patience.
         plain: The setting that they are added to.
         rows: How many each member trains on.
-        budget: Strengths per remedy, at most 4. The strongest are left out first.
+        budget: Strengths per remedy, 3 or 4. Large data, which gets 3, needs neither the weakest
+            penalty nor the strongest of any other remedy.
     """
     recipe, net = plain.recipe, plain.network
     assert recipe.epochs and recipe.batch_size and problem.recipe.patience is not None
@@ -58,9 +59,9 @@ def remedies(
     every = [
         Remedy("smaller network", None, each("model.hidden", list(map(narrower, (2, 4, 8, 16))))),
         Remedy("early stopping", None, each("patience", patiences)),
-        Remedy("L1", "l1", each("l1", over(rows, 0.05, 0.3, 2, 6))),
-        Remedy("L2", "l2", each("l2", over(rows, 0.1, 0.8, 5, 15))),
-        Remedy("weight decay", "l2", each("weight_decay", over(travel, 1, 3, 9, 27))),
+        Remedy("L1", "l1", each("l1", over(rows, 0.05, 0.4, 2, 5)[-budget:])),
+        Remedy("L2", "l2", each("l2", over(rows, 0.15, 1.2, 5, 18)[-budget:])),
+        Remedy("weight decay", "l2", each("weight_decay", over(travel, 0.4, 2, 8, 24))),
         Remedy("dropout", "dropout", each("dropout", [0.1, 0.3, 0.5, 0.7])),
         Remedy("dropout + max-norm", "dropout", [{"dropout": p, "max_norm": c} for p, c in pairs]),
         Remedy("input noise", "noise", each("input_noise", [0.03, 0.15, 0.4, 0.8])),

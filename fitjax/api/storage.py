@@ -16,6 +16,7 @@ import numpy as np
 
 from fitjax.api.problem import Problem, Setting
 from fitjax.config import Recipe
+from fitjax.engine.optimizer import Optimizer
 from fitjax.errors import InputError, MissingFileError
 from fitjax.models import network
 from fitjax.models.dense import BUILT_IN
@@ -157,7 +158,12 @@ def identity(problem: Problem, settings: list[Setting], rows: Any) -> dict[str, 
         return description if description["built_in"] else net.fingerprint
 
     def recipe(setting: Setting) -> Any:
-        return {**vars(setting.recipe), **_traced_functions(setting)}
+        fields = vars(setting.recipe)
+        if not any(map(callable, fields.values())):
+            return fields
+        # Two lambdas have one name, so a user's functions are known by what they compute.
+        optimizer = Optimizer(setting.recipe.optimizer, setting.recipe.schedule)
+        return fields, network.fingerprint(optimizer.trace(setting.network.shapes.params))
 
     return {
         "data": problem.data.digest(),
@@ -165,21 +171,6 @@ def identity(problem: Problem, settings: list[Setting], rows: Any) -> dict[str, 
         "recipe": _digest(list(map(recipe, settings)), [metric.name for metric in problem.metrics]),
         "splits": _digest(rows, problem.test),
     }
-
-
-def _traced_functions(setting: Setting) -> dict[str, str]:
-    """Two lambdas have one name, so a user's functions are known by what they compute."""
-    optimizer, schedule = setting.recipe.optimizer, setting.recipe.schedule
-    traced = {}
-    if callable(schedule):
-        traced["schedule"] = jax.make_jaxpr(schedule)(0)
-    if callable(optimizer):
-
-        def first_update(rate: Any, params: Any) -> Any:
-            return optimizer(rate).update(params, optimizer(rate).init(params), params)
-
-        traced["optimizer"] = jax.make_jaxpr(first_update)(0.0, setting.network.shapes.params)
-    return {name: network.fingerprint(function) for name, function in traced.items()}
 
 
 def _digest(*parts: Any) -> str:

@@ -86,9 +86,8 @@ class Study:
         """
         labels = [candidate.labels for candidate in self.candidates]
         table = _labels_first(labels, labels)
-        statuses = self.scores["status"].to_numpy()
         table["members"] = [len(c.members) for c in self.candidates]
-        table["diverged"] = [(statuses[c.members] == "diverged").sum() for c in self.candidates]
+        table["diverged"] = self._diverged
         ratio = self.folds.test_ratio
         for name in self.metric_names:
             estimate = corrected_mean(self._by_fold(name), ratio)
@@ -214,9 +213,15 @@ class Study:
         ])  # fmt: skip
 
     @functools.cached_property
+    def _diverged(self) -> np.ndarray:
+        statuses = self.scores["status"].to_numpy()
+        return np.array([(statuses[c.members] == "diverged").sum() for c in self.candidates])
+
+    @functools.cached_property
     def _best(self) -> int | None:
         costs = mean_cost(self.problem.ranking.sign * self._by_fold(self.problem.ranking.name))
-        costs[[candidate.setting is None for candidate in self.candidates]] = np.inf
+        is_reference = np.array([candidate.setting is None for candidate in self.candidates])
+        costs[is_reference | (self._diverged > 0)] = np.inf
         return int(costs.argmin()) if np.isfinite(costs.min()) else None
 
     @property
@@ -224,8 +229,9 @@ class Study:
         setting = None if self._best is None else self.candidates[self._best].setting
         if setting is None:
             raise TrainingError(
-                f"No setting has a finite {self.problem.ranking.name}: see `status` in the scores. Where "
-                "members diverged, lower `learning_rate` or set `clip_norm`."
+                "Every setting has members that diverged. Lower `learning_rate`, or set `clip_norm`."
+                if self._diverged.any()
+                else f"No fold has a {self.problem.ranking.name}. Set another `monitor`."
             )
         return setting
 

@@ -10,7 +10,7 @@ import numpy as np
 from fitjax.api import storage, trials
 from fitjax.api.problem import pose
 from fitjax.api.study import Candidate, Study, study_folder
-from fitjax.config import Recipe
+from fitjax.config import Recipe, check_effects
 from fitjax.errors import InputError
 
 Grid = Mapping[str, Iterable[Any]]
@@ -68,6 +68,7 @@ def sweep(
         raise InputError("Both `seeds` and the grid list the seeds. Leave one out.")
     problem = pose(model, data, y, recipe, validation=validation, test=test, **keywords)
     settings = [problem.setting(point) for point in points]
+    check_effects([setting.recipe for setting in settings])
     stops = any(setting.recipe.patience is not None for setting in settings)
     folds = trials.plan_folds(problem, cv, repeats, seeds, stops)
     each = len(folds) * folds.seeds_per_fold

@@ -41,10 +41,13 @@ DATA: Flags = {
     "test": ({"type": float | None}, "share locked away (default: 0.2 in compare, else none)"),
 }
 MODEL: Flags = {
-    "model.name": ({"type": str}, "mlp (the default), linear, or package.module:name"),
+    "model.name": ({"type": str}, "or --model: mlp (default), linear, or package.module:name"),
     "model.hidden": (WORDS, "the width of each hidden layer (default: 64 64)"),
     "model.activation": ({"type": str}, "relu (the default), gelu, silu, tanh, ..."),
-    "model.initializer": ({"type": str}, "glorot_uniform (the default), he_normal, uniform, ..."),
+    "model.initializer": (
+        {"type": str},
+        "fan_in_uniform (default), glorot_uniform, he_normal, ...",
+    ),
     "model.batch_norm": (SWITCH, "normalise before each activation"),
 }
 FOLDS: Flags = {
@@ -61,7 +64,7 @@ OUTPUT: Flags = {
     "mesh": ({"nargs": 2, "type": int}, "devices for members, and for each batch"),
     **JSON,
 }
-OWN_MODEL: Flags = {"model.name": ({"type": str}, "package.module:name, if it was your own")}
+OWN_MODEL: Flags = {"model.name": ({"type": str}, "or --model: your own, as package.module:name")}
 
 
 class Parser(jsonargparse.ArgumentParser):
@@ -85,11 +88,12 @@ def parse(command: str, words: list[str]) -> dict[str, Any]:
     for title, flags in groups.items():
         group = parser.add_argument_group(title)
         for name, (kind, help) in flags.items():
-            spellings = dict.fromkeys([name, name.replace("_", "-"), name.removesuffix(".name")])
+            spellings = dict.fromkeys([name, name.replace("_", "-")])
             shown = {} if "action" in kind else {"metavar": name.rpartition(".")[2].upper()}
             names = [f"--{spelling}" for spelling in spellings]
             group.add_argument(*names, **kind, **shown, default=argparse.SUPPRESS, help=help)
 
+    words = [re.sub(r"^--model(?==|$)", "--model.name", word) for word in words]
     # `none` is how people spell YAML's `null`.
     nullable = {*DEFAULTS, "validation", "test"}
     words = [

@@ -20,7 +20,7 @@ from orbax.checkpoint import v1 as ocp
 
 from fitjax.engine.loop import Outcome, Snapshot
 from fitjax.engine.state import State
-from fitjax.errors import InputError, listing
+from fitjax.errors import InputError, TrainingError, listing
 from fitjax.models.model import Weights
 
 
@@ -34,10 +34,25 @@ def open_checkpoints(directory: Path, every: int | None = None) -> Iterator[Any]
     kept = [policies.LatestN(1), policies.CustomSteps(saved_epochs(directory)[:-1])]
     if every:
         kept.append(policies.EveryNSteps(every))
-    with ocp.training.Checkpointer(
-        directory, preservation_policy=policies.AnyPreservationPolicy(kept)
-    ) as checkpointer:
+    with _writing(directory):
+        policy = policies.AnyPreservationPolicy(kept)
+        checkpointer = ocp.training.Checkpointer(directory, preservation_policy=policy)
+    try:
         yield checkpointer
+    finally:
+        with _writing(directory):
+            checkpointer.close()
+
+
+@contextlib.contextmanager
+def _writing(directory: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
+        raise TrainingError(
+            f"Could not save a checkpoint in {directory}: {str(error)[:200]}. Earlier ones are "
+            "safe; mend that, and run it again."
+        ) from error
 
 
 def saved_epochs(directory: Path) -> list[int]:
@@ -57,9 +72,11 @@ def save(checkpointer: Any, outcome: Outcome, state: State | None = None) -> Non
     parts["record"] = {
         "status": outcome.status,
         "best_epoch": outcome.best_epoch,
-        "history": history,
+        "columns": list(history),
+        "history": list(history.values()),
     }
-    checkpointer.save_checkpointables_async(outcome.epochs, parts, force=True)
+    with _writing(checkpointer.directory):
+        checkpointer.save_checkpointables_async(outcome.epochs, parts, force=True)
 
 
 def load_outcome(directory: Path, shapes: Weights, weights: str, epoch: int | None) -> Outcome:
@@ -72,13 +89,13 @@ def load_outcome(directory: Path, shapes: Weights, weights: str, epoch: int | No
         )
     parts = _load(directory / str(epoch or saved[-1]), {weights: shapes._asdict()})
     record = parts["record"]
-    history = {column: np.float32(values) for column, values in record["history"].items()}
+    history = dict(zip(record["columns"], np.array(record["history"], np.float32), strict=True))
     return Outcome(
         record["status"], record["best_epoch"], history, np.empty(0), Weights(**parts[weights])
     )
 
 
-def load_snapshot(directory: Path, blank: State, columns: list[str]) -> Snapshot | None:
+def load_snapshot(directory: Path, blank: State) -> Snapshot | None:
     """The last checkpoint as a wave of one, if there is any."""
     if not (saved := saved_epochs(directory)):
         return None
@@ -86,7 +103,7 @@ def load_snapshot(directory: Path, blank: State, columns: list[str]) -> Snapshot
     parts = _load(directory / str(saved[-1]), {"best": like.best._asdict(), **_resumable(like)})
     rest = jax.tree.unflatten(jax.tree.structure(_rest(like)), parts["training"])
     state = rest._replace(weights=Weights(**parts["latest"]), best=Weights(**parts["best"]))
-    history = np.array([parts["record"]["history"][column] for column in columns], np.float32)
+    history = np.array(parts["record"]["history"], np.float32)
     return Snapshot(jax.tree.map(lambda leaf: np.array(leaf)[None], state), history.T[:, None])
 
 

@@ -8,10 +8,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.extend.core import ClosedJaxpr
 from jax.typing import ArrayLike
 
 from fitjax import regularize
 from fitjax.engine.state import Hyper
+from fitjax.errors import InputError
 from fitjax.paths import PyTree
 
 
@@ -25,9 +27,9 @@ class Optimizer:
 
     kind: str | Callable[..., Any]
     schedule: str | Callable[..., Any]
-    nesterov: bool
-    proximal: bool
-    groups: tuple[int, ...]
+    nesterov: bool = False
+    proximal: bool = False
+    groups: tuple[int, ...] = ()
 
     def rate(self, hyper: Hyper, step: jax.Array, steps_per_epoch: jax.Array) -> jax.Array:
         """The learning rate at `step`, counted from 0."""
@@ -65,6 +67,24 @@ class Optimizer:
         plain = regularize.penalty(params, l1=hyper.get("l1", {}), l2=hyper.get("l2", {}))
         groups = np.array(self.groups)
         return plain + regularize.group_penalty(params, hyper.get("group_l1", {}), groups)
+
+    def trace(self, params: PyTree) -> ClosedJaxpr:
+        """What a user's factory or schedule computes, which also shows that it can be used."""
+
+        def first_update(rate: jax.Array, step: jax.Array, params: PyTree) -> PyTree:
+            base, _ = self._base(
+                rate * self.schedule(step) if callable(self.schedule) else rate, None
+            )
+            return base.update(params, base.init(params), params)
+
+        try:
+            return jax.make_jaxpr(first_update)(0.0, 0, params)
+        except (TypeError, AttributeError) as error:
+            raise InputError(
+                "An `optimizer` function must take the learning rate and return an optax "
+                "transformation, and a `schedule` function must turn a traced step into a factor. "
+                f"This happened: {str(error).splitlines()[0]}"
+            ) from error
 
     def _base(self, rate: Any, momentum: Any) -> tuple[optax.GradientTransformation, Any]:
         """The optimiser itself, and the step that it takes along a steady gradient."""

@@ -91,6 +91,8 @@ def populations(
     scalers: dict[tuple[int, bool], Scaler] = {}
     result = []
     for spec, places in groups.items():
+        if callable(spec.optimizer.kind) or callable(spec.optimizer.schedule):
+            spec.optimizer.trace(spec.network.shapes.params)
         # Members on one split share its rows and its scaler.
         split_of = [(id(jobs[i].split), jobs[i].recipe.standardize) for i in places]
         splits = {key: jobs[i].split for key, i in zip(split_of, places, strict=True)}

@@ -55,7 +55,7 @@ def compile_program(spec: Spec, plan: Plan, arguments: PyTree, scores: bool) -> 
     )
 
 
-@functools.lru_cache(maxsize=64)
+@functools.lru_cache(maxsize=32)
 @collector_paused()
 def _compile(
     spec: Spec, mesh: Mesh, steps: int, block: int, scores: bool, structure: Any, shapes: Any
@@ -132,7 +132,7 @@ def predict(network: Network, weights: Weights, scaler: Scaler, rows: Encoded) -
     return np.concatenate(jax.device_get(outputs))[:count]
 
 
-@functools.lru_cache(maxsize=64)
+@functools.lru_cache(maxsize=32)
 def _predictor(network: Network) -> Any:
     options = CPU_OPTIONS if jax.default_backend() == "cpu" else None
     return jax.jit(functools.partial(evaluate.predict, network), compiler_options=options)

@@ -20,6 +20,7 @@ INITIALIZERS: dict[str, Callable[..., Any]] = {
 } | {
     # Keras' meaning of the name. JAX's `uniform` is never negative.
     "uniform": lambda key, shape, dtype: jax.random.uniform(key, shape, dtype, -0.05, 0.05),
+    "fan_in_uniform": nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform"),  # PyTorch's
 }
 # Up to this many weights, calling a matrix library costs more than the product itself.
 TINY_KERNEL = 256
@@ -54,7 +55,7 @@ class MLP(nn.Module):
 
     hidden: Sequence[int] = (64, 64)
     activation: str | Callable[..., Any] = "relu"
-    initializer: str | Callable[..., Any] = "glorot_uniform"
+    initializer: str | Callable[..., Any] = "fan_in_uniform"
     batch_norm: bool = False
     outputs: int | None = None
 
@@ -73,7 +74,7 @@ class MLP(nn.Module):
         initializer = _look_up("initializer", self.initializer, INITIALIZERS)
         x = x.reshape(len(x), -1)
         for width in self.hidden:
-            x = _dense(width, initializer)(x)
+            x = _dense(width, initializer, fixed_bias=self.batch_norm)(x)
             if self.batch_norm:
                 x = nn.BatchNorm(use_running_average=not train, momentum=0.99, epsilon=1e-3)(x)
             x = _look_up("activation", self.activation, ACTIVATIONS)(x)
@@ -92,8 +93,12 @@ def _look_up(kind: str, value: Any, known: dict[str, Callable[..., Any]]) -> Cal
     return known[value]
 
 
-def _dense(units: int, initializer: Callable[..., Any]) -> nn.Dense:
-    return nn.Dense(units, kernel_init=initializer, dot_general=_product)
+def _dense(units: int, initializer: Callable[..., Any], fixed_bias: bool = False) -> nn.Dense:
+    # Batch norm cancels a bias, so its gradient is pure rounding, which Adam would turn into steps.
+    def operands(x: jax.Array, kernel: jax.Array, bias: jax.Array, dtype: Any) -> Any:
+        return x, kernel, jax.lax.stop_gradient(bias) if fixed_bias else bias
+
+    return nn.Dense(units, kernel_init=initializer, dot_general=_product, promote_dtype=operands)  # type: ignore[arg-type]
 
 
 def _product(x: jax.Array, kernel: jax.Array, dimensions: Any, **options: Any) -> jax.Array:

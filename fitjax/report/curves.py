@@ -39,7 +39,7 @@ def _draw(axes: Axes, name: str, outcomes: Sequence[Outcome]) -> np.ndarray:
     """Returns the values of the lines."""
     lines = []
     for column, (label, color) in CURVES.items():
-        losses = pd.DataFrame([outcome.history[column] for outcome in outcomes])
+        losses = pd.DataFrame([pd.Series(outcome.history[column]) for outcome in outcomes])
         # Members that stopped hold their last value, until half have: a mean of the survivors
         # alone would jump.
         losses = losses.iloc[:, : int(np.median([outcome.epochs for outcome in outcomes]))]

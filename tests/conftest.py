@@ -1,0 +1,58 @@
+import os
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+
+jax.config.update("jax_numpy_rank_promotion", "raise")  # silent broadcasting hides shape faults
+# Compiling is most of the suite's time. Tests that start real processes compile as users do.
+jax.config.update("jax_disable_most_optimizations", jax.default_backend() == "cpu")
+
+
+@pytest.fixture(scope="session")
+def binary():
+    """160 rows whose label follows two of five features, with noise."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(160, 5)).astype(np.float32)
+    return x, (x[:, 0] - x[:, 1] + rng.normal(size=160) > 0).astype(int)
+
+
+@pytest.fixture(scope="session")
+def regression():
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=(120, 6))
+    return x, x @ [3.0, -2.0, 1.0, 0, 0, 0] + 5 + 0.5 * rng.normal(size=120)
+
+
+@pytest.fixture
+def compilations():
+    """The names of the programs that XLA compiles during a test."""
+    names = []
+
+    def note(event, seconds, fun_name="", **_):
+        if event == "/jax/core/compile/backend_compile_duration":
+            names.append(fun_name)
+
+    jax.monitoring.register_event_duration_secs_listener(note)
+    yield names
+    jax.monitoring.unregister_event_duration_listener(note)
+
+
+@pytest.fixture(scope="session")
+def python(tmp_path_factory):
+    """Run Python in a real process, which caches nothing in the user's home."""
+    environment = os.environ | {
+        "XDG_CACHE_HOME": str(tmp_path_factory.mktemp("cache")),
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    }
+
+    def run(*words, cwd=None, env=None, wait=True):
+        command = [sys.executable, *map(str, words)]
+        options = {"cwd": cwd, "env": environment | (env or {}), "text": True}
+        if wait:
+            return subprocess.run(command, capture_output=True, timeout=600, **options)
+        return subprocess.Popen(command, stderr=subprocess.PIPE, **options)
+
+    return run

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.model_selection import GroupKFold
+
+import fitjax as fj
+from fitjax.data.splits import hold_out, make_folds
+
+
+def dataset(labels, **roles):
+    return fj.load_data(np.zeros((len(labels), 1)), labels, **roles), np.arange(len(labels))
+
+
+def test_a_hold_out_of_sorted_rows_is_stratified_and_shuffled():
+    labels = np.repeat([0, 1], [80, 20])
+    data, rows = dataset(labels)
+    held = [hold_out(data, rows, 0.2, seed)[1] for seed in range(5)]
+    assert all(np.bincount(labels[these]).tolist() == [16, 4] for these in held)
+    assert len(np.unique(held, axis=0)) == 5
+
+
+def test_training_keeps_a_row_of_every_class():
+    labels = np.repeat([0, 1, 2], [7, 2, 1])
+    train, _ = hold_out(*dataset(labels), 0.6, 0)
+    assert set(labels[train]) == {0, 1, 2}
+
+
+@pytest.mark.parametrize("labels", [np.arange(11) % 2, np.linspace(0, 1, 11)])
+def test_every_row_is_scored_once_in_each_repeat(labels):
+    folds = make_folds(*dataset(labels), cv=5, repeats=2, seed=0)
+    for repeat in (folds[:5], folds[5:]):
+        assert_array_equal(np.sort(np.concatenate([scored for _, scored in repeat])), np.arange(11))
+    assert all(sorted([*train, *scored]) == list(range(11)) for train, scored in folds)
+    assert any(set(a[1]) != set(b[1]) for a, b in zip(folds[:5], folds[5:], strict=True))
+
+
+def test_folds_are_stratified():
+    labels = np.repeat([0, 1, 2], [50, 30, 20])
+    for _, scored in make_folds(*dataset(labels), cv=10, repeats=1, seed=0):
+        assert np.bincount(labels[scored]).tolist() == [5, 3, 2]
+
+
+@pytest.mark.parametrize("cv", [4, GroupKFold(4)], ids=str)
+def test_no_group_is_on_both_sides(cv):
+    rng = np.random.default_rng(0)
+    groups = rng.choice(list("abcdefghijklmnop"), 200)
+    data, rows = dataset(rng.integers(2, size=200), groups=groups)
+    for train, held in [*make_folds(data, rows, cv, 1, 0), hold_out(data, rows, 0.25, 0)]:
+        assert not set(groups[train]) & set(groups[held])
+        assert 25 < len(held) < 75
+
+
+def test_held_out_rows_are_later_than_training_rows_even_with_equal_times():
+    days = np.datetime64("2024-01-01") + np.random.default_rng(0).integers(30, size=200)
+    data, rows = dataset(np.arange(200) % 2, time=days.astype(str))
+    for train, held in [*make_folds(data, rows, 4, 1, 0), hold_out(data, rows, 0.2, 0)]:
+        assert days[train].max() < days[held].min()
+        assert 25 < len(held) < 60
