@@ -57,6 +57,20 @@ def one_hot(codes: Array, classes: int) -> Array:
     return codes[:, None] == codes.__array_namespace__().arange(classes)[None, :]
 
 
+def cross_entropy(logits: Array, targets: Array, smoothing: Array = 0.0) -> Array:
+    """For each row, against the labels `y * (1 - smoothing) + smoothing / classes`."""
+    if logits.ndim == 1:
+        labels = targets.astype(logits.dtype) * (1 - smoothing) + smoothing / 2
+        return logits.__array_namespace__().logaddexp(0.0, logits) - labels * logits
+    classes = logits.shape[1]
+    labels = one_hot(targets, classes).astype(logits.dtype) * (1 - smoothing) + smoothing / classes
+    return -(labels * log_softmax(logits)).sum(axis=-1)
+
+
+def log_loss(logits: Array, targets: Array, mask: Array) -> Array:
+    return mean(cross_entropy(logits, targets), mask)
+
+
 def accuracy(logits: Array, targets: Array, mask: Array) -> Array:
     return mean((predicted_class(logits) == targets) * mask, mask)
 
@@ -96,8 +110,12 @@ def roc_auc(logits: Array, targets: Array, mask: Array) -> Array:
     return mean(wins / pairs.clip(1), pairs > 0)
 
 
+def mse(predictions: Array, targets: Array, mask: Array) -> Array:
+    return mean((predictions - targets) ** 2, mask)
+
+
 def rmse(predictions: Array, targets: Array, mask: Array) -> Array:
-    return mean((predictions - targets) ** 2, mask) ** 0.5
+    return mse(predictions, targets, mask) ** 0.5
 
 
 def mae(predictions: Array, targets: Array, mask: Array) -> Array:
@@ -108,7 +126,7 @@ def r2(predictions: Array, targets: Array, mask: Array) -> Array:
     """NaN where the targets do not vary."""
     variance = mean((targets - mean(targets, mask)) ** 2, mask)
     xp = variance.__array_namespace__()
-    return xp.where(variance > 0, 1 - mean((predictions - targets) ** 2, mask) / variance, xp.nan)
+    return xp.where(variance > 0, 1 - mse(predictions, targets, mask) / variance, xp.nan)
 
 
 def _class_counts(logits: Array, targets: Array, mask: Array) -> tuple[Array, Array, Array]:
@@ -120,9 +138,15 @@ def _class_counts(logits: Array, targets: Array, mask: Array) -> tuple[Array, Ar
 
 
 CLASSIFICATION = (
+    Metric("loss", log_loss, "min"),
     Metric("accuracy", accuracy, "max"),
     Metric("balanced_accuracy", balanced_accuracy, "max"),
     Metric("roc_auc", roc_auc, "max"),
     Metric("f1", f1, "max"),
 )
-REGRESSION = (Metric("rmse", rmse, "min"), Metric("mae", mae, "min"), Metric("r2", r2, "max"))
+REGRESSION = (
+    Metric("loss", mse, "min"),
+    Metric("rmse", rmse, "min"),
+    Metric("mae", mae, "min"),
+    Metric("r2", r2, "max"),
+)

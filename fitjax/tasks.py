@@ -36,8 +36,7 @@ class Task:
     @property
     def metrics(self) -> tuple[Metric, ...]:
         """Every built-in score for this task, the loss first."""
-        others = metrics.CLASSIFICATION if self.classes else metrics.REGRESSION
-        return (Metric("loss", self.mean_loss, "min"), *others)
+        return metrics.CLASSIFICATION if self.classes else metrics.REGRESSION
 
     def shape_outputs(self, outputs: Any, rows: int) -> Array:
         """Bring a model's outputs to `(rows,)` or `(rows, classes)`, never by broadcasting."""
@@ -56,18 +55,10 @@ class Task:
         )
 
     def losses(self, outputs: Array, targets: Array, smoothing: Array = 0.0) -> Array:
-        """Each row's cross-entropy, against `y * (1 - s) + s / classes`, or its squared error."""
+        """Each row's cross-entropy or squared error."""
         if self.kind == "regression":
             return (outputs - targets) ** 2
-        if self.kind == "binary":
-            labels = targets.astype(outputs.dtype) * (1 - smoothing) + smoothing / 2
-            return outputs.__array_namespace__().logaddexp(0.0, outputs) - labels * outputs
-        labels = metrics.one_hot(targets, self.outputs).astype(outputs.dtype)
-        labels = labels * (1 - smoothing) + smoothing / self.outputs
-        return -(labels * metrics.log_softmax(outputs)).sum(axis=-1)
-
-    def mean_loss(self, outputs: Array, targets: Array, mask: Array) -> Array:
-        return metrics.mean(self.losses(outputs, targets), mask)
+        return metrics.cross_entropy(outputs, targets, smoothing)
 
     def score(
         self, outputs: np.ndarray, targets: np.ndarray, extra: Sequence[Metric] = ()

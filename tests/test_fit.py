@@ -151,19 +151,19 @@ def test_the_scaler_never_sees_held_out_rows():
 def test_validation_sees_no_noise_or_dropout_and_the_best_weights_come_back(binary):
     x, y = binary
     noise = {"dropout": 0.3, "input_noise": 0.2, "input_dropout": 0.1, "label_smoothing": 0.1}
-    model = fj.MLP((64, 64), batch_norm=True)
+    y = np.concatenate([y[:60], 1 - y[60:]])  # so that validation gets worse as it learns
+    model = fj.MLP((64,), batch_norm=True)
     run = fj.fit(
         model,
         x[:60],
         y[:60],
         validation=(x[60:], y[60:]),
         learning_rate=0.02,
-        epochs=150,
-        patience=200,
+        epochs=8,
         **noise,
     )
     assert run.status == "completed"
-    assert run.best_epoch == run.history.val_loss.argmin() + 1 < 150
+    assert run.best_epoch == run.history.val_loss.argmin() + 1 < 8
     best = run.history.iloc[run.best_epoch - 1]
     assert run.evaluate(x[60:], y[60:])["loss"] == pytest.approx(best.val_loss, rel=1e-5)
     assert run.evaluate(x[:60], y[:60])["loss"] == pytest.approx(best.train_loss, rel=1e-5)

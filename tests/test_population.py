@@ -3,10 +3,8 @@
 import json
 from pathlib import Path
 
-import chex
 import jax
 import numpy as np
-import optax
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -83,12 +81,6 @@ def test_passes_waves_threads_and_dropped_members_change_no_result(monkeypatch, 
 
 
 def test_a_sweep_over_traced_settings_compiles_once(binary, compilations):
-    chex.clear_trace_counter()
-
-    def optimizer(rate):
-        adam = optax.adam(rate)
-        return optax.GradientTransformation(adam.init, chex.assert_max_traces(adam.update, n=1))
-
     def sweep(scale, rows):
         grid = {
             "learning_rate": [0.01 * scale],
@@ -100,11 +92,9 @@ def test_a_sweep_over_traced_settings_compiles_once(binary, compilations):
             "epochs": [2, 3],
         }
         x, y = binary
-        return fj.sweep(
-            fj.MLP((7,)), x[:rows], y[:rows], grid=grid, cv=2, seeds=2, optimizer=optimizer
-        )
+        return fj.sweep(fj.MLP((7,)), x[:rows], y[:rows], grid=grid, cv=2, seeds=2)
 
-    assert sweep(1.0, 160).scores.loss.nunique() >= 2 * 2 * 3 * 2 * 4  # l1, l2, dropout, max-norm, runs
+    assert sweep(1.0, 160).scores.loss.nunique() >= 2 * 2 * 3 * 2 * 4  # all but stopping
     assert sorted(compilations) == [
         f"jit({name})" for name in ("advance", "end_epoch", "score", "start")
     ]

@@ -51,7 +51,7 @@ def test_no_group_is_on_both_sides(cv):
 
 
 def test_held_out_rows_are_later_than_training_rows_even_with_equal_times():
-    days = np.datetime64("2024-01-01") + np.random.default_rng(0).integers(30, size=200)
+    days = np.random.default_rng(0).integers(19_720, 19_750, size=200).astype("datetime64[D]")
     data, rows = dataset(np.arange(200) % 2, time=days.astype(str))
     for train, held in [*make_folds(data, rows, 4, 1, 0), hold_out(data, rows, 0.2, 0)]:
         assert days[train].max() < days[held].min()

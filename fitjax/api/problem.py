@@ -36,12 +36,14 @@ class Setting(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Problem:
-    """Attributes:
-    recipe: As given, so its sizes may be unset.
-    rows: Those that may be trained on or chosen by: all but the test rows.
-    validation: A share of `rows`, the user's own validation rows, or None.
-    test: The rows that are locked away.
-    notes: Warnings about the data, for the results.
+    """The data, the model and the recipe, ready to be split and trained.
+
+    Attributes:
+        recipe: As given, so its sizes may be unset.
+        rows: Those that may be trained on or chosen by: all but the test rows.
+        validation: A share of `rows`, the user's own validation rows, or None.
+        test: The rows that are locked away.
+        notes: Warnings about the data, for the results.
     """
 
     data: Dataset

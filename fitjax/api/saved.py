@@ -113,7 +113,10 @@ def _layout_from(saved: dict[str, Any]) -> Layout:
     def tuples(fields: dict[str, Any]) -> dict[str, Any]:
         return {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}
 
-    nested = {"schema": Schema(**tuples(saved["schema"])), "levels": tuples(saved["levels"])}
+    nested: dict[str, Any] = {
+        "schema": Schema(**tuples(saved["schema"])),
+        "levels": tuples(saved["levels"]),
+    }
     return Layout(**tuples(saved) | nested)
 
 

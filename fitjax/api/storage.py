@@ -138,7 +138,9 @@ class Unsupplied:
 
 def recipe_from(saved: dict[str, Any]) -> Recipe:
     functions = [name for name in ("optimizer", "schedule") if isinstance(saved[name], dict)]
-    return Recipe(**saved | {name: Unsupplied(saved[name]["python"]) for name in functions})
+    return Recipe().replace(
+        **saved | {name: Unsupplied(saved[name]["python"]) for name in functions}
+    )
 
 
 def describe_model(net: Network) -> dict[str, Any]:

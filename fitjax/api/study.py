@@ -229,7 +229,7 @@ class Study:
         setting = None if self._best is None else self.candidates[self._best].setting
         if setting is None:
             raise TrainingError(
-                "Every setting has members that diverged. Lower `learning_rate`, or set `clip_norm`."
+                "Members diverged in every setting. Lower `learning_rate`, or set `clip_norm`."
                 if self._diverged.any()
                 else f"No fold has a {self.problem.ranking.name}. Set another `monitor`."
             )

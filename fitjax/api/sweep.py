@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from fitjax.api.study import Candidate, Study, study_folder
 from fitjax.config import Recipe, check_effects
 from fitjax.errors import InputError
 
-Grid = Mapping[str, Iterable[Any]]
+Grid = Mapping[str, Collection[Any]]
 
 
 def cross_validate(model: Any, data: Any, y: Any = None, **keywords: Any) -> Study:
@@ -89,7 +89,7 @@ def sweep(
 
 
 def _points(grid: Grid | Sequence[Grid]) -> list[dict[str, Any]]:
-    grids = grid if isinstance(grid, list | tuple) else [grid]
+    grids: Any = grid if isinstance(grid, list | tuple) else [grid]
     if not grids or not all(isinstance(one, Mapping) for one in grids):
         raise InputError("`grid` must map settings to lists of values, as in {'l2': [0, 1e-3]}.")
     for name, values in (item for one in grids for item in one.items()):

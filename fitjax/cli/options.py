@@ -20,7 +20,6 @@ COMMANDS = {
     "predict": "predict each row of a table with a saved run",
     "evaluate": "score a saved run on labelled rows",
 }
-MOST_CONFIG_VALUES = 100_000
 WORDS: dict[str, Any] = {"nargs": "+", "type": str}
 SWITCH: dict[str, Any] = {"nargs": "?", "const": True, "type": bool}
 Flags = dict[str, tuple[dict[str, Any], str]]
@@ -89,7 +88,7 @@ def parse(command: str, words: list[str]) -> dict[str, Any]:
         group = parser.add_argument_group(title)
         for name, (kind, help) in flags.items():
             spellings = dict.fromkeys([name, name.replace("_", "-")])
-            shown = {} if "action" in kind else {"metavar": name.rpartition(".")[2].upper()}
+            shown: Any = {} if "action" in kind else {"metavar": name.rpartition(".")[2].upper()}
             names = [f"--{spelling}" for spelling in spellings]
             group.add_argument(*names, **kind, **shown, default=argparse.SUPPRESS, help=help)
 
@@ -168,20 +167,9 @@ def _grid(words: list[str]) -> Any:
 
 
 def _value(text: Any, source: str = "") -> Any:
-    """YAML in which `1e-3` is a number. Aliases may not blow it up past a limit."""
-    if not isinstance(text, str):
-        return text
+    """YAML in which `1e-3` is a number."""
     try:
-        value = jsonargparse.get_loader("yaml")(text)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(
-            f"{source or text} is not valid YAML: {' '.join(str(error).split())}"
-        ) from error
-    values = [value]
-    for item in values:
-        values.extend(
-            item.values() if isinstance(item, dict) else item if isinstance(item, list) else ()
-        )
-        if len(values) > MOST_CONFIG_VALUES:
-            raise InputError(f"{source} expands to over {MOST_CONFIG_VALUES:,} values. Shorten it.")
-    return value
+        return jsonargparse.get_loader("yaml")(text) if isinstance(text, str) else text
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        reason = " ".join(str(error).split())
+        raise InputError(f"{source or text} is not valid YAML: {reason}") from error

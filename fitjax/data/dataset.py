@@ -206,7 +206,8 @@ def _labelled(source: Source, y: Any, target: Any, is_text: bool, decimal: str |
     if labels is None:
         usual = [c for word in ("target", "label", "class") for c in names if c.lower() == word]
         target = [*usual, names[-1]][0] if target is None else columns.find_column(target, names)
-        labels, inputs = inputs[target], inputs.drop(columns=target)
+        inputs = pd.DataFrame(inputs)
+        labels = inputs.pop(target)
 
     labels = read_labels(labels, is_text, decimal)
     labelled = _has_label(labels, len(inputs))

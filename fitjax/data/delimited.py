@@ -160,7 +160,7 @@ def _parse(text: str, path: Path, separator: str, width: int, skip: int) -> pd.D
             line = re.search(r"Line: (\d+)", str(error))
             raise InputError(
                 f"{f'Line {line[1]}' if line else 'A line'} of {path} does not have the {width} "
-                f"cells of the other rows, separated by {separator!r}. Mend its separators or quotes."
+                f"cells of the other rows, separated by {separator!r}. Check it, and its quotes."
             ) from error
     frame = table.to_pandas().set_axis(range(width), axis=1).astype("str")
     if "'" in text:

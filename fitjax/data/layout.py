@@ -60,11 +60,13 @@ class Scaler(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
-    """Attributes:
-    schema: Names just the columns that are used.
-    levels: For each category column, the levels that have an input.
-    origins: Subtracted from each number column before it is rounded to float32.
-    left_out: The reason for each column that is not used.
+    """Which columns become which inputs.
+
+    Attributes:
+        schema: Names just the columns that are used.
+        levels: For each category column, the levels that have an input.
+        origins: Subtracted from each number column before it is rounded to float32.
+        left_out: The reason for each column that is not used.
     """
 
     schema: Schema

@@ -16,12 +16,14 @@ Kind = Literal["number", "category"]
 
 @dataclasses.dataclass(frozen=True)
 class Schema:
-    """Attributes:
-    columns: Every column of the source, in its order. Unnamed ones are called by position.
-    target: The one that holds the labels, if any does.
-    features: The kind of each input column.
-    shape: The shape of a row, where the inputs were an array.
-    decimal: The decimal mark, if the user stated it.
+    """The columns of a source, and the kind of each.
+
+    Attributes:
+        columns: Every column of the source, in its order. Unnamed ones are called by position.
+        target: The one that holds the labels, if any does.
+        features: The kind of each input column.
+        shape: The shape of a row, where the inputs were an array.
+        decimal: The decimal mark, if the user stated it.
     """
 
     columns: tuple[str, ...]

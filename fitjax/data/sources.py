@@ -4,14 +4,14 @@ import csv
 import os
 import zipfile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from fitjax.errors import InputError, MissingFileError, listing, unknown
 
-Inputs = pd.DataFrame | np.ndarray
+Inputs: TypeAlias = pd.DataFrame | np.ndarray
 SKLEARN_SETS = ("breast_cancer", "diabetes", "digits", "iris", "wine")
 
 

@@ -30,15 +30,17 @@ ROUND_SECONDS, THREAD_SECONDS, DATA_AXIS_SECONDS = 0.25, 2e-4, 1e-3
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    """Attributes:
-    mesh: The devices, on the axes `member` and `data`.
-    members_per_pass: How many members one call of the program trains.
-    members_per_wave: How many are in memory at once.
-    threads: How many passes run side by side.
-    steps_per_call: The length of the scan.
-    calls_per_epoch: How many of those cover the longest epoch.
-    epochs_per_round: Epochs between two looks by the host.
-    block: Rows per forward pass when measuring.
+    """The sizes into which a population's work is cut.
+
+    Attributes:
+        mesh: The devices, on the axes `member` and `data`.
+        members_per_pass: How many members one call of the program trains.
+        members_per_wave: How many are in memory at once.
+        threads: How many passes run side by side.
+        steps_per_call: The length of the scan.
+        calls_per_epoch: How many of those cover the longest epoch.
+        epochs_per_round: Epochs between two looks by the host.
+        block: Rows per forward pass when measuring.
     """
 
     mesh: Mesh

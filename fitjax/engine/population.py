@@ -87,7 +87,8 @@ def populations(
     def padded(array: np.ndarray) -> np.ndarray:
         return _pad(array, bucket(len(array)))
 
-    data = jax.tree.map(padded, (examples.inputs, examples.targets, examples.sample_weight))
+    data = (examples.inputs, examples.targets, examples.sample_weight)
+    inputs, targets, sample_weight = jax.tree.map(padded, data)
     scalers: dict[tuple[int, bool], Scaler] = {}
     result = []
     for spec, places in groups.items():
@@ -107,7 +108,7 @@ def populations(
             hyper=_stack_hyper([_hyper(jobs[i], spec, examples) for i in places]),
             share_of=np.array([place_of[key] for key in split_of]),
             shares=shares,
-            shared=Shared(*data, rows),
+            shared=Shared(inputs, targets, sample_weight, rows),
             given=spec.network.starting_weights(params),
         )
         result.append(population)
@@ -198,7 +199,7 @@ def group_l1_by_path(strength: Any, network: Network) -> dict[str, float]:
     if len(kernels) != 1:
         raise InputError(
             f"`group_l1` acts on the kernel whose rows are the inputs, and this model has "
-            f"{len(kernels)} of that shape. Name it in a mapping: {listing(kernels) or 'none fits'}."
+            f"{len(kernels)} of that shape. Name it in a mapping, from: {listing(kernels)}."
         )
     return {kernels[0]: strength}
 
@@ -214,7 +215,7 @@ def _class_weight(asked: Any, task: Task, train_targets: np.ndarray) -> np.ndarr
         return weights
     if len(asked) != classes:
         raise InputError(
-            f"`class_weight` has {len(asked)} weights. Give one for each of {listing(task.classes)}."
+            f"`class_weight` has {len(asked)} weights. Give one each for {listing(task.classes)}."
         )
     return np.asarray(asked)
 

@@ -18,7 +18,7 @@ _fresh_tokens = itertools.count()
 
 
 def from_linen(module: nn.Module) -> Model:
-    def in_mode(train: bool) -> tuple[nn.Module, dict[str, bool]]:
+    def in_mode(train: bool) -> tuple[nn.Module, dict[str, Any]]:
         """The module and its call's keywords, since it may take its mode in either place."""
         keywords = accepted(type(module).__call__, mode_flags(train))
         fields = {field.name for field in dataclasses.fields(module)} - keywords.keys()

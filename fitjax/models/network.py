@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import math
 import re
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
@@ -13,7 +14,7 @@ from jax.extend import core
 
 from fitjax import keys
 from fitjax.errors import InputError, listing, unknown
-from fitjax.models.dense import BUILT_IN
+from fitjax.models.dense import MLP, Linear
 from fitjax.models.linen import from_linen
 from fitjax.models.model import Model, Weights
 from fitjax.paths import PyTree, by_path
@@ -79,14 +80,15 @@ class Network:
 
 def build(source: Any, task: Task, inputs: tuple[int, ...]) -> Network:
     """Adapt a Linen module, an NNX module or an NNX factory, and trace it on a few rows."""
-    if isinstance(source, tuple(BUILT_IN.values())) and source.outputs is None:  # type: ignore[attr-defined]
+    if isinstance(source, Linear | MLP) and source.outputs is None:
         source = source.clone(outputs=task.outputs)
     init, apply_raw = _adapt(source)
     dropout: dict[str, float] = {}
 
-    def apply(weights: Weights, x: jax.Array, key: jax.Array, dropout: Any) -> Any:
-        outputs, state, intermediates = apply_raw(weights, x, key, dropout)
-        return task.shape_outputs(outputs, len(x)).astype(np.float32), state, intermediates
+    def apply(weights: Weights, inputs: PyTree, key: jax.Array, dropout: Any) -> Any:
+        outputs, state, intermediates = apply_raw(weights, inputs, key, dropout)
+        rows = len(jax.tree.leaves(inputs)[0])
+        return task.shape_outputs(outputs, rows).astype(np.float32), state, intermediates
 
     def note_rate(path: str, rate: float) -> None:
         dropout[path] = rate
@@ -111,10 +113,10 @@ def build(source: Any, task: Task, inputs: tuple[int, ...]) -> Network:
 
     equations = list(_equations(traced.jaxpr))
     per_row = [
-        value.aval.size // TRIAL_ROWS
+        math.prod(shape) // TRIAL_ROWS
         for equation in equations
         for value in equation.outvars
-        if getattr(value.aval, "shape", ())[:1] == (TRIAL_ROWS,)
+        if (shape := getattr(value.aval, "shape", ()))[:1] == (TRIAL_ROWS,)
     ]
     return Network(
         identity=_identity(source),
@@ -151,7 +153,8 @@ def with_fields(source: Any, changes: Mapping[str, Any]) -> Any:
     for name in changes:
         if name not in known:
             raise unknown("setting", f"model.{name}", [f"model.{field}" for field in known])
-    return source.clone(**{k: tuple(v) if isinstance(v, list) else v for k, v in changes.items()})
+    hashable: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in changes.items()}
+    return source.clone(**hashable)
 
 
 def fields(source: Any) -> dict[str, Any]:

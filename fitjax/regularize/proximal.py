@@ -80,7 +80,9 @@ def group_l1(
             # Written with shares of the total, to stay within float32.
             slope = _group_sums(ratio / total / (norm + safe_pull), groups)
             norm += jnp.where(total > 1, (jnp.sqrt(total) - 1) / slope, 0)
-        return jnp.where(pull > 0, weights * (safe_pull / (norm + safe_pull)), 0)
+        # Not left to the division, which a GPU may round so that x / x is not 1.
+        share = jnp.where(norm > 0, safe_pull / (norm + safe_pull), 1)
+        return jnp.where(pull > 0, weights * share, 0)
 
     return _proximal(optimizer, strength, step_size, shrinkage)
 

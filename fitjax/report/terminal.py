@@ -31,8 +31,8 @@ def _data(results: Results) -> Iterator[RenderableType]:
     kinds = f" ({categories} categorical)" if categories else ""
     task = f"{results['task']}: {listing(classes, 8)}" if classes else "regression"
     yield _text(
-        f"{results['data']}: {results['rows']:,} rows, {len(results['features']):,} features{kinds}. "
-        f"Target {results['target']!r} ({task}).",
+        f"{results['data']}: {results['rows']:,} rows, {len(results['features']):,} features"
+        f"{kinds}. Target {results['target']!r} ({task}).",
         "bold",
     )
     for reason, cure in (("id-like", " (--keep uses them)"), ("empty", "")):
@@ -57,7 +57,8 @@ def _fit(results: Results) -> Iterator[RenderableType]:
     if results["removed_features"]:
         yield f"Features removed: {listing(results['removed_features'])}."
     if results["validation"]:
-        yield f"Validation ({results['validation_rows']:,} rows): {scores_line(results['validation'])}"
+        scores = scores_line(results["validation"])
+        yield f"Validation ({results['validation_rows']:,} rows): {scores}"
 
 
 def _study(results: Results) -> Iterator[RenderableType]:
@@ -155,8 +156,9 @@ def _conclusion(results: Results) -> Iterator[RenderableType]:
 
 def _held_out(results: Results) -> Iterator[RenderableType]:
     if "test" in results:
+        scores = scores_line(results["test"])
         yield _text(
-            f"Test ({results['test_rows']:,} rows, scored once): {scores_line(results['test'])}",
+            f"Test ({results['test_rows']:,} rows, scored once): {scores}",
             "bold",
         )
     for part, found in results["duplicates"].items():
