@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ class Allowed(NamedTuple):
 
     def check(self, name: str, value: Any) -> None:
         if not self.test(value):
-            raise InputError(f"`{name}` must be {self.words}, not {value!r}.")
+            raise InputError(f"`{name}` must be {self.words}, not {value!r:.80}.")
 
     def or_none(self) -> "Allowed":
         return Allowed(f"{self.words}, or None", lambda value: value is None or self.test(value))
@@ -40,14 +40,18 @@ def _number(words: str, test: Callable[[Any], bool], kind: type = Real) -> Allow
 
 
 def _one_of(names: Sequence[str]) -> Allowed:
-    return Allowed(f"one of {', '.join(names)}, or a function", lambda v: callable(v) or v in names)
+    return Allowed(
+        f"one of {', '.join(names)}, or a hashable function",
+        lambda v: isinstance(v, Hashable) and (callable(v) or v in names),
+    )
 
 
 def _is_class_weight(value: Any) -> bool:
     if isinstance(value, str):
         return value == "balanced"
     weights = value.values() if isinstance(value, Mapping) else value
-    return hasattr(weights, "__len__") and all(NON_NEGATIVE.test(weight) for weight in weights)
+    are_weights = hasattr(weights, "__len__") and all(map(NON_NEGATIVE.test, weights))
+    return are_weights and (isinstance(value, Mapping) or any(weights))
 
 
 FINITE = _number("a finite number", math.isfinite)
@@ -136,7 +140,10 @@ class Recipe:
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
-            field.metadata["allowed"].check(field.name, getattr(self, field.name))
+            value = getattr(self, field.name)
+            if hasattr(value, "tolist"):  # NumPy's and JAX's numbers
+                object.__setattr__(self, field.name, value := value.tolist())
+            field.metadata["allowed"].check(field.name, value)
 
     def replace(self, **changes: Any) -> "Recipe":
         """A copy with some settings changed."""
@@ -147,12 +154,7 @@ class Recipe:
 
     def changes(self) -> dict[str, Any]:
         """The settings that differ from their defaults."""
-        return {
-            name: value
-            for name, value in vars(self).items()
-            if hasattr(value, "__len__") != hasattr(DEFAULTS[name], "__len__")
-            or value != DEFAULTS[name]
-        }
+        return {name: value for name, value in vars(self).items() if value != DEFAULTS[name]}
 
     def __repr__(self) -> str:
         return f"Recipe({', '.join(f'{k}={v!r}' for k, v in self.changes().items())})"

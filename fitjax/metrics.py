@@ -124,9 +124,10 @@ def mae(predictions: Array, targets: Array, mask: Array) -> Array:
 
 def r2(predictions: Array, targets: Array, mask: Array) -> Array:
     """NaN where the targets do not vary."""
+    xp = predictions.__array_namespace__()
+    varies = xp.where(mask > 0, targets, -xp.inf).max() > xp.where(mask > 0, targets, xp.inf).min()
     variance = mean((targets - mean(targets, mask)) ** 2, mask)
-    xp = variance.__array_namespace__()
-    return xp.where(variance > 0, 1 - mse(predictions, targets, mask) / variance, xp.nan)
+    return xp.where(varies, 1 - mse(predictions, targets, mask) / variance, xp.nan)
 
 
 def _class_counts(logits: Array, targets: Array, mask: Array) -> tuple[Array, Array, Array]:

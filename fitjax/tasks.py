@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, Literal
 
+import jax
 import numpy as np
 
 from fitjax import metrics
@@ -67,6 +68,7 @@ class Task:
         wanted = {metric.name: metric for metric in (*self.metrics, *extra)}
         if not len(targets) or not np.isfinite(outputs).all():
             return dict.fromkeys(wanted, np.nan)
+        targets = targets if self.classes else targets.astype(np.float64)
         arguments = outputs.astype(np.float64), targets, np.ones(len(targets))
         with np.errstate(divide="ignore", invalid="ignore"):
             return {name: float(metric.function(*arguments)) for name, metric in wanted.items()}
@@ -82,6 +84,21 @@ class Task:
         if self.kind == "binary":
             logits = np.stack([np.zeros_like(logits), logits], axis=-1)
         return np.exp(metrics.log_softmax(logits.astype(np.float64)))
+
+    def trace(self, metric: Metric) -> Any:
+        """What a user's metric computes, on a few rows of this task."""
+        outputs = np.zeros((3, self.outputs) if self.outputs > 1 else 3, np.float32)
+        targets = np.zeros(3, np.int32 if self.classes else np.float32)
+        try:
+            traced = jax.make_jaxpr(metric.function)(outputs, targets, np.ones(3, np.float32))
+            if [value.shape for value in traced.out_avals] != [()]:
+                raise TypeError(f"It returns {traced.out_avals}.")
+        except TypeError as error:
+            raise InputError(
+                f"The metric {metric.name!r} must turn (outputs, targets, mask) into one number, "
+                f"using `jax.numpy`. This happened: {str(error).splitlines()[0]}"
+            ) from error
+        return traced
 
     def find_metrics(self, asked: Sequence[str | Metric]) -> tuple[Metric, ...]:
         """The metrics to record each epoch: the cheap built-in ones, and those asked for."""

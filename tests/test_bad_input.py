@@ -5,6 +5,7 @@ import optax
 import pytest
 from flax import linen as nn
 from flax import nnx
+from sklearn.model_selection import KFold
 
 import fitjax as fj
 
@@ -29,6 +30,8 @@ MISTAKES = [
     ({"monitor": "value_loss"}, "Did you mean 'val_loss'.*val_accuracy"),
     ({"metrics": ["rmse"]}, "no binary metric 'rmse'"),
     ({"metrics": [np.mean]}, "direction"),
+    ({"metrics": [fj.Metric("m", lambda z, y: 0, "min")]}, "into one number"),
+    ({"split": ["train", "test"] * 20, "test": 0.5}, "Both `split` and `test`"),
     ({"dropout": -0.1}, "`dropout` must be"),
     ({"dropout": 1}, "`dropout` must be"),
     ({"dropout": np.nan}, "`dropout` must be"),
@@ -78,6 +81,11 @@ def test_a_mistake_is_explained_at_once(function, mistake, message, tmp_path, co
         ({"cv": 1}, "at least 2"),
         ({"cv": 41}, "40 at most"),
         ({"cv": [(np.arange(30), np.arange(20, 40))]}, "other rows to score"),
+        ({"cv": [(np.arange(30), np.arange(30, 50))]}, "Cannot divide"),
+        ({"cv": KFold}, r"KFold\(5\)"),
+        ({"cv": KFold(3), "time": np.arange(40)}, "do not respect `time`"),
+        ({"cv": KFold(3), "groups": np.arange(40) % 7}, "do not respect `groups`"),
+        ({"patience": None, "validation": 0.1}, "no effect"),
         ({"seeds": [1, 1]}, "distinct"),
         ({"time": np.arange(40), "repeats": 2}, "these are fixed"),
         ({"validation": (X, Y)}, "as `test`"),

@@ -191,3 +191,16 @@ def test_every_shipped_config_is_accepted_up_to_training(fitjax, config, monkeyp
     monkeypatch.setattr("fitjax.engine.loop.train", stop)
     with pytest.raises(Accepted):
         fitjax(f"{config.name.split('_')[0]} --config {config}")
+
+
+def test_usual_spellings_of_options(tmp_path):
+    config = tmp_path / "c.yaml"
+    config.write_text("keep:\nmodel:\nout: 2024\nmax_norm: none\ntest: null\ntarget: none")
+    line = (
+        f"a.csv --config {config} --drop a --drop b --grid l2=0,.1 --grid patience=none --seeds 0,1"
+    )
+    assert parse("sweep", [*line.split(), "--model.width", "4", "--validation=none"]) == {
+        "data": "a.csv", "out": "2024", "max_norm": None, "test": None, "target": "none",
+        "drop": ["a", "b"], "grid": {"l2": [0, 0.1], "patience": [None]}, "seeds": [0, 1],
+        "model.width": 4, "validation": None,
+    }  # fmt: skip

@@ -74,3 +74,7 @@ def test_the_corrected_interval_matches_the_worked_example():
 def test_a_fold_takes_advice_only_from_folds_that_score_other_rows():
     scored = [np.array(rows) for rows in ([0, 1], [2, 3], [0, 2], [1, 3])]
     assert [np.flatnonzero(row).tolist() for row in advisers(scored)] == [[1], [0], [3], [2]]
+
+
+def test_r2_of_a_constant_target_is_undefined():
+    assert np.isnan(Task().score(np.zeros(7), np.full(7, 0.1, np.float32))["r2"])

@@ -87,7 +87,7 @@ def test_an_nnx_module_or_its_state_gives_the_starting_weights(binary):
     settings = {"epochs": 1, "learning_rate": 1e-12}
     for run in (
         fj.fit(module, *binary, **settings),
-        fj.fit(Nnx, *binary, params=nnx.state(module, nnx.Param), **settings),
+        fj.fit(Nnx, *binary, params=nnx.state(module), **settings),
     ):
         assert_allclose(run.params["layers"][0]["kernel"], before, atol=1e-8)
     assert_array_equal(module.norm.mean[...], 0)  # the user's own object is left alone
@@ -144,3 +144,22 @@ def test_a_convolution_trains_and_on_a_cpu_stays_out_of_loops():
     plan = plan_for(problem.populations([job] * 4)[0], (1, 1))
     assert plan.members_per_pass == 1
     assert plan.steps_per_call == (1 if jax.default_backend() == "cpu" else 3)
+
+
+class TwoDropouts(nnx.Module):
+    def __init__(self, *, rngs):
+        self.a, self.b = nnx.Linear(5, 9, rngs=rngs), nnx.Linear(9, 1, rngs=rngs)
+        self.first, self.second, self.keyless = (nnx.Dropout(0.0) for _ in range(3))
+
+    def __call__(self, x, rngs):
+        return self.b(self.keyless(self.second(self.a(self.first(x, rngs=rngs)), rngs=rngs)))
+
+
+def test_a_layers_masks_do_not_depend_on_whether_others_are_on(binary):
+    def losses(*rates):
+        grid = {"dropout": [{"second": 0.5}, *rates]}
+        return fj.sweep(TwoDropouts, *binary, grid=grid, cv=2, epochs=2).summary().loss
+
+    beside = losses(0.3, {"keyless": 0.5}, 0)
+    assert losses()[0] == pytest.approx(beside[0], rel=1e-6)
+    assert beside.nunique() == 4

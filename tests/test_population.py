@@ -75,8 +75,8 @@ def test_passes_waves_threads_and_dropped_members_change_no_result(monkeypatch, 
     }.items():  # fmt: skip
         monkeypatch.setattr(plan, name, value)
     pieces = study()
-    assert whole.scores.epochs.nunique() > 2
-    assert_array_equal(pieces.scores.epochs, whole.scores.epochs)
+    assert whole.scores.epochs_run.nunique() > 2
+    assert_array_equal(pieces.scores.epochs_run, whole.scores.epochs_run)
     assert_allclose(pieces.scores.loss, whole.scores.loss, rtol=1e-3)
 
 
@@ -112,9 +112,21 @@ def test_a_member_that_diverges_is_a_result_and_spoils_no_other(regression):
     assert_array_equal(study.scores.loss[3:], healthy.scores.loss[3:])
     assert study.summary().diverged.tolist() == [3, 0]
     assert not study.summary().loss[0] < 1e9
+    assert (study.summary().outcome[0], study.summary().tied_with_best[0]) == ("diverged", False)
     assert study.best_recipe.learning_rate == 0.05
     with pytest.raises(fj.TrainingError, match="learning_rate"):
         sweep([1e9, 1e10]).refit()
+
+
+def test_a_function_whose_globals_changed_is_not_served_from_the_cache(binary):
+    factor = [1.0]
+
+    def schedule(step):
+        return factor[0] + 0 * step
+
+    for factor[0] in (1.0, 0.5):
+        run = fj.fit(fj.Linear(), *binary, schedule=schedule, learning_rate=0.1, epochs=1)
+        assert run.history.learning_rate[0] == pytest.approx(0.1 * factor[0])
 
 
 if __name__ == "__main__":

@@ -76,7 +76,7 @@ def test_continuing_remembers_the_best_epoch_and_the_patience_spent(fit, tmp_pat
 
 def test_the_best_the_latest_and_every_nth_epoch_are_all_kept(fit, tmp_path):
     fit(tmp_path, epochs=8, checkpoint_every=4)
-    run = fit(tmp_path, epochs=13, checkpoint_every=4)
+    run = fit(tmp_path, epochs=13, checkpoint_every=6)
     assert checkpoint.saved_epochs(tmp_path / "checkpoints") == [4, 8, 12, 13]
     assert fj.load(tmp_path).best_epoch == run.best_epoch < 13
     for epoch in (4, 13):
@@ -180,3 +180,23 @@ def test_a_signal_saves_the_run_which_then_loads_on_other_devices(
     run = fj.load(tmp_path)
     assert run.status == "interrupted"
     assert run.evaluate("sklearn:iris")["accuracy"] > 0.8
+
+
+def test_a_metrics_direction_and_an_inner_constant_are_part_of_a_run(binary, tmp_path):
+    def fit(mode, shift):
+        moved = jax.jit(lambda z: z.sum() + np.float32([shift, 0]))
+        metric = fj.Metric("m", lambda z, y, mask: moved(z * mask)[0], mode)
+        return fj.fit(fj.Linear(), *binary, metrics=[metric], epochs=1, out=tmp_path)
+
+    fit("min", 0)
+    for other in (("max", 0), ("min", 1)):
+        with pytest.raises(fj.InputError, match="another run"):
+            fit(*other)
+
+
+def test_a_study_can_be_saved_later_but_not_over_another_run(fit, binary, tmp_path):
+    study = fj.cross_validate(fj.Linear(), *binary, cv=2, epochs=2)
+    study.save(str(tmp_path / "study"))
+    assert fj.load(tmp_path / "study").best_epoch == 2
+    with pytest.raises(fj.InputError, match="another run"):
+        study.save(fit(tmp_path / "fit").path)

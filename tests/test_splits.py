@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from sklearn.model_selection import GroupKFold
+from sklearn.model_selection import GroupKFold, TimeSeriesSplit
 
 import fitjax as fj
+from fitjax.api.problem import pose
 from fitjax.data.splits import hold_out, make_folds
 
 
@@ -56,3 +57,28 @@ def test_held_out_rows_are_later_than_training_rows_even_with_equal_times():
     for train, held in [*make_folds(data, rows, 4, 1, 0), hold_out(data, rows, 0.2, 0)]:
         assert days[train].max() < days[held].min()
         assert 25 < len(held) < 60
+
+
+def test_a_hold_out_favours_no_class():
+    labels = np.repeat(np.arange(100), 3)
+    _, held = hold_out(*dataset(labels), 0.2, 0)
+    assert 20 < (labels[held] >= 50).sum() < 40
+
+
+def test_own_positions_count_the_users_rows_though_some_are_unlabelled_or_locked():
+    labels = np.where(np.arange(12) == 1, np.nan, np.arange(12) % 2)
+    data, _ = dataset(labels)
+    source_row = np.flatnonzero(data.labelled)
+    unlocked = np.flatnonzero(source_row != 7)
+    ((train, scored),) = make_folds(data, unlocked, [(np.arange(6), np.arange(6, 12))], 1, 0)
+    assert (source_row[train].tolist(), source_row[scored].tolist()) == (
+        [0, 2, 3, 4, 5],
+        [6, 8, 9, 10, 11],
+    )
+
+
+def test_a_time_series_splitter_orders_the_test_rows_too():
+    x, y = np.zeros((50, 1)), np.arange(50) % 2
+    problem = pose(fj.Linear(), x, y, None, validation=0.2, test=0.2, cv=TimeSeriesSplit(3))
+    assert_array_equal(problem.test, np.arange(40, 50))
+    assert_array_equal(problem.set_aside(np.arange(20))[1], np.arange(16, 20))

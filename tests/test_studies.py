@@ -133,7 +133,7 @@ def test_compare_finds_that_remedies_help_an_overfitting_network():
 
     assert (scores.groupby("fold").train_rows.nunique() == 1).all()
     assert set(scores.groupby("remedy").size()) == {10, 40}
-    assert set(scores.remedy[scores.epochs.between(1, 59)]) == {"early stopping", "combined"}
+    assert set(scores.remedy[scores.epochs_run.between(1, 59)]) == {"early stopping", "combined"}
     # The strength scored on a fold is the best on the other folds of its repeat.
     for (_, fold), chosen in scores.query("chosen and remedy in ['L2', 'dropout']").groupby(
         ["remedy", "fold"]
@@ -170,3 +170,13 @@ def test_compare_skips_what_cannot_apply_and_test_rows_shape_nothing():
     pd.testing.assert_frame_equal(other.summary(), study.summary())
     assert_array_equal(other.run.predict_proba(frame), study.run.predict_proba(frame))
     assert other.results["test"] != study.results["test"]
+
+
+def test_compare_runs_on_twelve_months(regression):
+    months = np.repeat(np.arange(12), 10)
+    study = fj.compare(fj.Linear(), *regression, time=months, epochs=2)
+    assert all(
+        months[s.train].max() < months[s.validation].min() <= months[s.scored].min()
+        for s in study.folds.stopping
+    )
+    assert months[study.problem.rows].max() < months[study.problem.test].min()

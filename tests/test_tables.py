@@ -11,7 +11,9 @@ from sklearn import datasets
 from sklearn.utils import Bunch
 
 import fitjax as fj
+from fitjax.data.columns import find_levels
 from fitjax.data.layout import fit_layout
+from fitjax.data.sources import read_source
 from fitjax.report.tables import csv_bytes
 
 CLEAN = "size,price,city,label\n1,2.5,Köln,yes\n2,,Oslo,no\n3,1250.75,Köln,yes\n4,-0.5,Bern,no\n"
@@ -184,3 +186,38 @@ def test_text_never_becomes_a_formula():
     table = pd.DataFrame({"=name": ["=1+1", "@cmd", "-2+3", "-1", "+", "<=50K"], "n": -1})
     cells = [line.split(",")[0] for line in csv_bytes(table).decode().splitlines()]
     assert cells == ["'=name", "'=1+1", "'@cmd", "'-2+3", "-1", "+", "<=50K"]
+
+
+def test_a_header_is_told_from_a_first_row_by_all_its_columns(tmp_path):
+    rows = "".join(f"{100 + i},{i / 10},{20 + i},{i % 2}\n" for i in range(30))
+    assert len(read(tmp_path, "A/5 1,0.5,31,1\n" + rows, categorical=0)) == 31
+    assert list(read(tmp_path, "4000,4100,4200,label\n" + rows).inputs) == ["4000", "4100", "4200"]
+    with pytest.raises(fj.InputError, match="row 1 has 'about 7'"):
+        read(tmp_path, "105,0.5,about 7,1\n" + rows)
+
+
+def test_new_rows_are_matched_to_the_columns_of_training(tmp_path):
+    def conform(schema, text):
+        (tmp_path / "new.csv").write_text(text)
+        return schema.conform(read_source(tmp_path / "new.csv", like=schema).inputs).to_numpy()
+
+    years = read(tmp_path, "label,2019,2020\n0,1000,2000\n1,3000,4000\n", header=True).schema
+    assert_array_equal(conform(years, "2020,2019\n2000,1000\n"), [[1000, 2000]])
+    assert_array_equal(conform(years, "1000,\n"), [[1000, np.nan]])
+    with pytest.raises(fj.InputError, match="Add a header"):
+        conform(years, "1,1000,\n")
+
+    frame = pd.DataFrame(np.arange(12.0).reshape(3, 4))
+    numbered = fj.load_data(frame[[2, 0]], [0, 1, 0]).schema
+    assert_array_equal(numbered.conform(frame), frame[[2, 0]])
+
+
+def test_a_level_is_found_however_a_reader_spelled_it():
+    values = pd.Series(["01", "1.500", "2", "e\u0301", "?", None])
+    assert find_levels(values, ["01", "02", "1.5", "\u00e9"]).tolist() == [0, 2, 1, 3, -1, -1]
+
+
+def test_odd_labels_are_read_as_meant(tmp_path):
+    assert fj.load_data(np.zeros((3, 1)), ["a", np.nan, "b"]).task.classes == ("a", "b")
+    grades = "x,y\n" + "0.5,1\n0.1,2\n" * 20 + "0.2,3+\n"
+    assert read(tmp_path, grades, task="classification").task.classes == ("1", "2", "3+")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-LEVEL = 0.95
+ALPHA = 0.05
 
 
 class Estimate(NamedTuple):
@@ -37,7 +37,7 @@ def corrected_mean(values: np.ndarray, test_ratio: float, comparisons: int = 1) 
         variance = ((values - mean[..., None]) ** 2).sum(axis=-1, where=known) / (folds - 1)
         error = np.sqrt((1 / folds + test_ratio) * variance)
         t = np.where(mean == 0, 0, mean / error)
-    half = special.stdtrit(folds - 1, 1 - (1 - LEVEL) / comparisons / 2) * error
+    half = special.stdtrit(folds - 1, 1 - ALPHA / comparisons / 2) * error
     p_value = np.minimum(2 * special.stdtr(folds - 1, -np.abs(t)) * comparisons, 1)
     return Estimate(mean, mean - half, mean + half, p_value)
 

@@ -24,6 +24,7 @@ from fitjax.errors import InputError
 LARGE_ROWS = 5_000
 STEPS = 3_000  # about as many as each member takes, within the limits on epochs
 FEWEST_EPOCHS, MOST_EPOCHS = 10, 150
+PLAIN = Remedy("plain", None, [{}])
 NO_STOPPING = {"patience": None, "min_delta": 0.0, "baseline": None, "watch_from": 1}
 
 
@@ -46,9 +47,9 @@ def compare(
     Every arm trains on the same rows with the same number of strengths, and the strength that is
     scored on a fold is chosen without that fold. `study.summary()` has a row for each arm, and
     `study.run` is the trained winner. The arguments are those of `sweep`. By default there are 5
-    folds, shuffled twice unless the data is large. A regulariser in the recipe is in every arm.
+    folds, shuffled twice unless the data is large. Arms add to the recipe's own regularisers.
     """
-    problem = pose(model, data, y, recipe, validation=validation, test=test, **keywords)
+    problem = pose(model, data, y, recipe, validation=validation, test=test, cv=cv or 5, **keywords)
     if validation is None or problem.recipe.patience is None:
         raise InputError(
             "`compare` tries early stopping as an arm of its own, and trains the plain model "
@@ -58,11 +59,14 @@ def compare(
     problem, budget = _with_defaults(problem), 3 if is_large else 4
     folds = _folds(problem, cv, repeats, seeds, is_large)
     plain = _setting(problem, {})
-    arms, skipped = remedies.remedies(problem, plain, len(folds.whole[0].train), budget)
+    arms, skipped = remedies.remedies(
+        problem, plain, int(np.mean([len(s.train) for s in folds.whole])), budget
+    )
     trials.check_size(len(folds) * folds.seeds_per_fold * (1 + budget * (len(arms) + 1)))
 
-    batches = [_trials(problem, folds, arm) for arm in [Remedy("plain", None, [{}]), *arms]]
-    config.check_effects([t.setting.recipe for batch in batches for t in batch if t.setting])
+    batches = [_trials(problem, folds, arm) for arm in [PLAIN, *arms]]
+    settings = [_setting(problem, changes) for arm in [PLAIN, *arms] for changes in arm.strengths]
+    config.check_effects([setting.recipe for setting in settings])
     # On small data, compiling a program for each arm would cost more than it saves.
     train = trials.prepare(problem, folds, batches if is_large else [[*itertools.chain(*batches)]])
     details = {
@@ -71,7 +75,7 @@ def compare(
         "skipped": skipped,
         "given": storage.plain(remedies.in_recipe(problem.recipe)),
     }
-    with study_folder(out, "compare", problem, folds, [problem.setting({})]) as folder:
+    with study_folder(out, "compare", problem, folds, settings) as folder:
         done = train("networks", folder)
         first = len(batches[0])
         places = np.arange(first, len(done)).reshape(len(arms), budget, len(folds), -1)
@@ -85,11 +89,11 @@ def compare(
             members = own_places[chosen, range(len(folds))]
             candidates.append(_candidate(problem, arm.name, overall, members))
 
-        study = Study("compare", problem, folds, done, candidates, details)
+        study = Study("compare", problem, folds, settings, done, candidates, details)
         study = _with_combined(study, arms, costs, trusted, folder)
         study = _with_references(study, folder)
         if folder:
-            study.save(folder)
+            study.write_files(folder)
         study.refit()
     return study
 
@@ -106,7 +110,8 @@ def _with_defaults(problem: Problem) -> Problem:
 def _folds(problem: Problem, cv: Any, repeats: int | None, seeds: Any, is_large: bool) -> Folds:
     if cv is None:
         wanted, is_timed = 5 if is_large else 10, "time" in problem.data.roles
-        cv = max(2, min(wanted if is_timed else 5, most_folds(problem.data, problem.rows)))
+        most = most_folds(problem.data, problem.rows) - is_timed  # a time for the inner split
+        cv = max(2, min(wanted if is_timed else 5, most))
         if repeats is None and not is_timed:
             repeats = -(-wanted // cv)
     folds = trials.plan_folds(problem, cv, 1 if repeats is None else repeats, seeds, stops=True)
@@ -173,7 +178,12 @@ def _with_combined(
 
     asked = [t for i, among in enumerate(trusted) for t in _trials(problem, folds, mixes(among), i)]
     done = trials.prepare(problem, folds, [asked])("combinations", folder)
-    watched = [t.outcome.history[f"val_{metric.name}"][t.outcome.best_epoch - 1] for t in done]
+    watched = [
+        np.nan
+        if ended.status == "diverged"
+        else ended.history[f"val_{metric.name}"][ended.best_epoch - 1]
+        for ended in (trial.outcome for trial in done)
+    ]
     places = np.arange(len(done)).reshape(len(folds), -1, folds.seeds_per_fold)
     inner_costs = metric.sign * np.array(watched)[places].mean(axis=-1).T
     chosen = np.nan_to_num(inner_costs, nan=np.inf).argmin(axis=0)

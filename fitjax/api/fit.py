@@ -20,7 +20,7 @@ from fitjax.data.splits import NO_ROWS, Split
 from fitjax.engine import loop
 from fitjax.engine.evaluate import history_columns
 from fitjax.engine.loop import Hooks, Outcome, Snapshot
-from fitjax.engine.population import Job, group_l1_by_path
+from fitjax.engine.population import Job, group_l1_by_path, take
 from fitjax.errors import InputError
 from fitjax.paths import by_path
 from fitjax.report.progress import progress_bar
@@ -61,6 +61,8 @@ def fit(
     >>> run.results["validation"]["accuracy"] > 0.9
     True
     """
+    if "cv" in keywords:
+        raise InputError("`fit` trains one model. For folds, call `cross_validate`.")
     config.COUNT.or_none().check("checkpoint_every", checkpoint_every)
     if checkpoint_every and out is None:
         raise InputError("`checkpoint_every` needs a folder to save in. Give `out`.")
@@ -78,13 +80,13 @@ def fit_setting(
     job = Job(setting.network, config.within(setting.recipe, len(train)), split)
     (population,) = problem.populations([job])
     plan = loop.plan_for(population, problem.mesh)
-    scaler = problem.examples.scaler(train, job.recipe.standardize)
+    scaler = take(population.shares.scaler, 0)
     epochs = setting.recipe.epochs or 0
 
     def identity() -> dict[str, str]:
         # More epochs continue a run, unless its schedule was laid out for fewer.
         recipe = setting.recipe
-        fixed_length = "cosine" in str(recipe.schedule) or (
+        fixed_length = recipe.schedule in ("cosine", "warmup_cosine") or (
             recipe.schedule == "warmup" and not recipe.warmup_epochs
         )
         recipe = recipe if fixed_length else recipe.replace(epochs=None)
@@ -245,12 +247,10 @@ def _removed_features(problem: Problem, setting: Setting, outcome: Outcome) -> l
     net, recipe, layout = setting.network, setting.recipe, problem.examples.layout
     if not (recipe.group_l1 or recipe.proximal) or outcome.weights is None:
         return []
-    kernels = (
-        list(group_l1_by_path(recipe.group_l1, net)) if recipe.group_l1 else net.input_kernels()[:1]
-    )
-    weights = by_path(outcome.weights.params)
-    if not kernels:
+    named = group_l1_by_path(recipe.group_l1, net) if recipe.group_l1 else [net.input_kernel()]
+    if not (kernels := [path for path in named if path]):
         return []
+    weights = by_path(outcome.weights.params)
     is_used = np.any([weights[path].any(axis=1) for path in kernels], axis=0)
     used = {layout.features[feature] for feature in layout.feature_of_input[is_used]}
     return [name for name in layout.schema.features if name not in used]

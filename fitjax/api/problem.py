@@ -24,6 +24,7 @@ from fitjax.models.network import Network
 from fitjax.paths import PyTree
 
 DATA_KEYWORDS = tuple(inspect.signature(load_data).parameters)[2:]
+USUAL_SHARE = 0.2
 TEST_SEED, VALIDATION_SEED = 1, 2  # keep the random streams of the hold-outs apart
 
 
@@ -161,9 +162,13 @@ def pose(
     params: PyTree = None,
     metrics: Sequence[str | Metric] = (),
     mesh: tuple[int, int] | None = None,
+    cv: Any = None,
     **keywords: Any,
 ) -> Problem:
-    """Sort the keywords, read the data, lock the test rows away, and trace the model."""
+    """Sort the keywords, read the data, lock the test rows away, and trace the model.
+
+    A study passes its `cv`, which has a say in how the rows are divided.
+    """
     fields, keywords = part_model_fields(keywords)
     for name in keywords:
         if name not in config.DEFAULTS and name not in DATA_KEYWORDS:
@@ -180,6 +185,8 @@ def pose(
     data = load_data(data, y, **keywords)
     if {"groups", "time"} <= data.roles.keys():
         raise InputError("Splits can follow `groups` or `time`, but not both. Leave one out.")
+    if cv is not None:
+        data = _for_folds(data, cv)
     data, test = _own_rows(data, "test", test)
     data, validation = _own_rows(data, "validation", validation)
     rows = np.arange(len(data))
@@ -191,7 +198,7 @@ def pose(
     if len(rows) <= (len(validation) if isinstance(validation, np.ndarray) else 0):
         raise InputError("`split` leaves no rows to train on. Mark some as train.")
 
-    metrics = [metrics] if isinstance(metrics, str | Metric) else metrics
+    metrics = [metrics] if isinstance(metrics, str | Metric) else metrics or ()
     if any(isinstance(metric, Metric) for metric in metrics):  # theirs must see the true values
         data = dataclasses.replace(data, task=dataclasses.replace(data.task, origin=0.0))
     layout = fit_layout(data, rows)
@@ -227,14 +234,26 @@ def part_model_fields(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict
     return fields, {k: v for k, v in keywords.items() if not k.startswith("model.")}
 
 
+def _for_folds(data: Dataset, cv: Any) -> Dataset:
+    roles = dict(data.roles)
+    if "split" in roles:  # each fold has validation rows of its own
+        roles["split"] = np.where(roles["split"] == "test", "test", "train")
+    if type(cv).__name__ == "TimeSeriesSplit" and not {"time", "groups"} & roles.keys():
+        roles["time"] = np.arange(len(data))  # so that the test and inner splits keep the order too
+    return dataclasses.replace(data, roles=roles)
+
+
 def _own_rows(data: Dataset, part: str, asked: Any) -> tuple[Dataset, float | np.ndarray | None]:
     """The rows that the user gave for a part, added to the data if need be; else their share."""
     marks = data.roles.get("split", np.full(len(data), "train"))
     marked = np.flatnonzero(marks == part)
-    if isinstance(asked, tuple | list | Dataset):
-        if len(marked) or not (isinstance(asked, Dataset) or len(asked) == 2):
-            raise InputError(f"Give `{part}` as one pair (X, y), and only if `split` marks none.")
-        inputs, labels = read_like(data.schema, *([asked] if isinstance(asked, Dataset) else asked))
+    if len(marked) and not (asked is None or (isinstance(asked, float) and asked == USUAL_SHARE)):
+        raise InputError(f"Both `split` and `{part}` name the {part} rows. Leave `{part}` out.")
+    if isinstance(asked, tuple | list | Dataset | pd.DataFrame):
+        pair = asked if isinstance(asked, tuple | list) else (asked, None)
+        if len(pair) != 2:
+            raise InputError(f"Give `{part}` as one pair (X, y), not {len(pair)} things.")
+        inputs, labels = read_like(data.schema, *pair)
         labels = (
             pd.Series(data.task.classes).iloc[encode_labels(labels, data.task)]
             if data.task.classes

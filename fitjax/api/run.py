@@ -14,7 +14,8 @@ from fitjax.config import Recipe
 from fitjax.data.dataset import Dataset, read_like
 from fitjax.data.labels import encode_labels
 from fitjax.data.layout import Layout, Scaler
-from fitjax.data.sources import Inputs, read_source
+from fitjax.data.schema import Inputs
+from fitjax.data.sources import read_source
 from fitjax.engine import program
 from fitjax.engine.loop import Outcome
 from fitjax.errors import InputError
@@ -137,7 +138,7 @@ class Run:
 
     def _read(self, X: Any) -> Inputs:
         return self.layout.schema.conform(
-            X.inputs if isinstance(X, Dataset) else read_source(X).inputs
+            X.inputs if isinstance(X, Dataset) else read_source(X, like=self.layout.schema).inputs
         )
 
     def _outputs(self, inputs: Inputs) -> np.ndarray:

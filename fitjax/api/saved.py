@@ -67,6 +67,10 @@ def load(
 
 
 def save_run(run: Run, out: storage.Out) -> Path:
+    if not run.results:
+        raise InputError(
+            f"This is a checkpoint of {run.path}, not a finished run. Copy that folder."
+        )
     setting = Setting(run.network, run.recipe)
     record = run_record(setting, run.task, run.layout, run.scaler, run.identity())
     with storage.claim(out, record) as folder:

@@ -16,7 +16,7 @@ import numpy as np
 
 from fitjax.api.problem import Problem, Setting
 from fitjax.config import Recipe
-from fitjax.engine.optimizer import Optimizer
+from fitjax.engine.population import own_code
 from fitjax.errors import InputError, MissingFileError
 from fitjax.models import network
 from fitjax.models.dense import BUILT_IN
@@ -160,12 +160,9 @@ def identity(problem: Problem, settings: list[Setting], rows: Any) -> dict[str, 
         return description if description["built_in"] else net.fingerprint
 
     def recipe(setting: Setting) -> Any:
-        fields = vars(setting.recipe)
-        if not any(map(callable, fields.values())):
-            return fields
         # Two lambdas have one name, so a user's functions are known by what they compute.
-        optimizer = Optimizer(setting.recipe.optimizer, setting.recipe.schedule)
-        return fields, network.fingerprint(optimizer.trace(setting.network.shapes.params))
+        code = own_code(setting.recipe, setting.network, problem.data.task, problem.metrics)
+        return vars(setting.recipe), code
 
     return {
         "data": problem.data.digest(),

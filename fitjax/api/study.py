@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fitjax.analysis.comparison import corrected_mean, mean_cost
+from fitjax.analysis.comparison import ALPHA, corrected_mean, mean_cost
 from fitjax.api import storage
 from fitjax.api.fit import fit_setting
 from fitjax.api.problem import Problem, Setting
@@ -37,6 +37,7 @@ class Study:
     """What `cross_validate`, `sweep` and `compare` return.
 
     Attributes:
+        settings: Those that were asked for, which identify the study.
         candidates: The first is the baseline that the others are compared with.
         details: More for `results`, particular to the command.
         run: The best setting trained on all but the test rows, once `refit` has been called.
@@ -46,6 +47,7 @@ class Study:
     command: str
     problem: Problem
     folds: Folds
+    settings: list[Setting]
     trials: list[Trial]
     candidates: list[Candidate]
     details: dict[str, Any] = dataclasses.field(default_factory=dict)
@@ -102,18 +104,17 @@ class Study:
             table[["difference", "difference_low", "difference_high", "p_value"]] = np.transpose(
                 versus
             )
-            differs = versus.p_value < 0.05
-            conditions = [
-                table.index == 0,
-                np.isnan(versus.p_value),
-                ~differs,
-                sign * versus.mean < 0,
-            ]
-            table["outcome"] = np.select(
-                conditions, ["baseline", "unknown", "tie", "better"], "worse"
-            )
+            outcomes = {
+                "diverged": self._diverged > 0,
+                "baseline": table.index == 0,
+                "unknown": np.isnan(versus.p_value),
+                "tie": versus.p_value >= ALPHA,
+                "better": sign * versus.mean < 0,
+            }
+            table["outcome"] = np.select(list(outcomes.values()), list(outcomes), "worse")
             best = values[self._best] if self._best is not None else np.nan
-            table["tied_with_best"] = corrected_mean(values - best, ratio, others).p_value >= 0.05
+            is_tied = corrected_mean(values - best, ratio, others).p_value >= ALPHA
+            table["tied_with_best"] = is_tied & ~outcomes["diverged"]
         return table
 
     @property
@@ -189,8 +190,14 @@ class Study:
         }
         return curves.plot(self.problem.data.name, panels, self.problem.data.task)
 
-    def save(self, folder: Path) -> None:
-        """Write the tables and the picture, and train the best setting into `folder/model`."""
+    def save(self, out: storage.Out) -> None:
+        """Save a study that was run without `out`, with its best setting trained."""
+        with study_folder(out, self.command, self.problem, self.folds, self.settings) as folder:
+            assert folder is not None
+            self.write_files(folder)
+
+    def write_files(self, folder: Path) -> None:
+        """Fill a folder that is already claimed."""
         from fitjax.report import curves
 
         self.path = folder
@@ -243,7 +250,7 @@ def trial_scores(problem: Problem, trial: Trial) -> dict[str, Any]:
     without = problem.score(outcome.outputs[~seen], rows[~seen]) if seen.any() else scores
     return {
         "status": outcome.status,
-        "epochs": outcome.epochs,
+        "epochs_run": outcome.epochs,
         "best_epoch": outcome.best_epoch if outcome.epochs else np.nan,
         "train_rows": len(trial.split.train),
         "train_loss": float(outcome.history["train_loss"][outcome.best_epoch - 1])

@@ -5,10 +5,8 @@ import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from fitjax.api import storage, trials
-from fitjax.api.problem import pose
+from fitjax.api.problem import USUAL_SHARE, pose
 from fitjax.api.study import Candidate, Study, study_folder
 from fitjax.config import Recipe, check_effects
 from fitjax.errors import InputError
@@ -24,6 +22,8 @@ def cross_validate(model: Any, data: Any, y: Any = None, **keywords: Any) -> Stu
     >>> len(study.scores), len(study.summary())
     (6, 1)
     """
+    if "grid" in keywords:
+        raise InputError("`cross_validate` tries one setting. For a grid, call `sweep`.")
     return sweep(model, data, y, grid={}, **keywords)
 
 
@@ -66,10 +66,14 @@ def sweep(
         raise InputError("`patience` needs rows to watch. Give `validation`, or leave it out.")
     if isinstance(seeds, Iterable) and any("seed" in point for point in points):
         raise InputError("Both `seeds` and the grid list the seeds. Leave one out.")
-    problem = pose(model, data, y, recipe, validation=validation, test=test, **keywords)
+    problem = pose(model, data, y, recipe, validation=validation, test=test, cv=cv, **keywords)
     settings = [problem.setting(point) for point in points]
     check_effects([setting.recipe for setting in settings])
     stops = any(setting.recipe.patience is not None for setting in settings)
+    if not stops and validation not in (None, USUAL_SHARE):
+        raise InputError(
+            "In a study, `validation` has no effect without early stopping. Leave it out."
+        )
     folds = trials.plan_folds(problem, cv, repeats, seeds, stops)
     each = len(folds) * folds.seeds_per_fold
     trials.check_size(len(points) * each)
@@ -82,9 +86,9 @@ def sweep(
     ]
     command = "sweep" if any(points) else "cv"
     with study_folder(out, command, problem, folds, settings) as folder:
-        study = Study(command, problem, folds, train("members", folder), candidates)
+        study = Study(command, problem, folds, settings, train("members", folder), candidates)
         if folder:
-            study.save(folder)
+            study.write_files(folder)
     return study
 
 
@@ -98,7 +102,7 @@ def _points(grid: Grid | Sequence[Grid]) -> list[dict[str, Any]]:
     trials.check_size(sum(math.prod(map(len, one.values())) for one in grids))
 
     def tidy(value: Any) -> Any:
-        value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+        value = value.tolist() if hasattr(value, "tolist") else value
         return tuple(value) if isinstance(value, list) else value
 
     return [

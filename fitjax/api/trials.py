@@ -8,6 +8,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from fitjax import config
@@ -118,7 +119,12 @@ def prepare(
 
     def job(trial: Trial) -> Job:
         assert trial.setting is not None
-        recipe = config.within(trial.setting.recipe, most_rows)
+        # The filling of a batch reaches batch statistics. Without any, it has no effect, and
+        # folds of unequal length can share a program.
+        has_state = jax.tree.leaves(trial.setting.network.shapes.state)
+        recipe = config.within(
+            trial.setting.recipe, len(trial.split.train) if has_state else most_rows
+        )
         return Job(trial.setting.network, recipe.replace(seed=trial.seed), trial.split)
 
     groups = [

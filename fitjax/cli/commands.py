@@ -69,7 +69,7 @@ def _train(command: str, options: dict[str, Any]) -> int:
         out = Path("runs", f"{data.name}-{command}-{digest[:8]}")
     own = options.pop("model.name", "mlp")
     for name in ("optimizer", "schedule"):
-        if ":" in options.get(name, ""):
+        if ":" in str(options.get(name)):
             options[name] = _import(options[name])
 
     function = getattr(fj, "cross_validate" if command == "cv" else command)

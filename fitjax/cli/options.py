@@ -20,9 +20,29 @@ COMMANDS = {
     "predict": "predict each row of a table with a saved run",
     "evaluate": "score a saved run on labelled rows",
 }
-WORDS: dict[str, Any] = {"nargs": "+", "type": str}
+WORDS: dict[str, Any] = {"nargs": "+", "action": "extend"}
 SWITCH: dict[str, Any] = {"nargs": "?", "const": True, "type": bool}
 Flags = dict[str, tuple[dict[str, Any], str]]
+
+
+def _value(text: Any, source: str = "") -> Any:
+    """YAML in which `1e-3` is a number."""
+    try:
+        value = jsonargparse.get_loader("yaml")(text) if isinstance(text, str) else text
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        reason = " ".join(str(error).split())
+        raise InputError(f"{source or text} is not valid YAML: {reason}") from error
+    return value if source else _nulls(value)
+
+
+def _nulls(value: Any) -> Any:
+    """`none` is how people spell YAML's `null`."""
+    if isinstance(value, dict):
+        return {key: _nulls(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_nulls, value))
+    return None if value in ("none", "None") else value
+
 
 DATA: Flags = {
     "target": ({"type": str}, "the column to predict: a name, or a position from 0"),
@@ -36,8 +56,8 @@ DATA: Flags = {
     "sample_weight": ({"type": str}, "a column of weights for the training loss"),
     "header": (SWITCH, "whether the first row names the columns, to overrule the guess"),
     "decimal": ({"type": str}, "the decimal mark, where the numbers do not show it"),
-    "validation": ({"type": float | None}, "share that early stopping watches (default: 0.2)"),
-    "test": ({"type": float | None}, "share locked away (default: 0.2 in compare, else none)"),
+    "validation": ({"type": _value}, "share that early stopping watches (default: 0.2)"),
+    "test": ({"type": _value}, "share locked away (default: 0.2 in compare, else none)"),
 }
 MODEL: Flags = {
     "model.name": ({"type": str}, "or --model: mlp (default), linear, or package.module:name"),
@@ -50,9 +70,9 @@ MODEL: Flags = {
     "model.batch_norm": (SWITCH, "normalise before each activation"),
 }
 FOLDS: Flags = {
-    "cv": ({"type": int}, "number of folds (default: 5; compare takes 10 on small data)"),
+    "cv": ({"type": int}, "number of folds (default: 5)"),
     "repeats": ({"type": int}, "how many times to shuffle the rows into folds"),
-    "seeds": ({"type": int | list[int]}, "seeds to train on each fold: a count or a list"),
+    "seeds": (WORDS, "seeds to train on each fold: a count, or a list such as 3,7"),
 }
 GRID: Flags = {"grid": (WORDS, "values to try, as in: l2=0,1e-3 'model.hidden=[8],[64,64]'")}
 CHECKPOINTS: Flags = {"checkpoint_every": ({"type": int}, "also keep every N-th epoch")}
@@ -84,30 +104,33 @@ def parse(command: str, words: list[str]) -> dict[str, Any]:
     else:
         parser.add_argument("data", nargs="?", help="a table, an .npz, sklearn:NAME or openml:NAME")
         groups["output"] = {"config": ({"type": str}, "a YAML file of these options"), **OUTPUT}
+        # A user's own model may have any fields.
+        own = [found[1] for word in words if (found := re.match(r"--(model\.\w+)", word))]
+        groups["model"] = dict.fromkeys(own, ({"type": _value}, "")) | MODEL
     for title, flags in groups.items():
         group = parser.add_argument_group(title)
         for name, (kind, help) in flags.items():
             spellings = dict.fromkeys([name, name.replace("_", "-")])
-            shown: Any = {} if "action" in kind else {"metavar": name.rpartition(".")[2].upper()}
+            shown: Any = {} if name == "json" else {"metavar": name.rpartition(".")[2].upper()}
             names = [f"--{spelling}" for spelling in spellings]
             group.add_argument(*names, **kind, **shown, default=argparse.SUPPRESS, help=help)
 
     words = [re.sub(r"^--model(?==|$)", "--model.name", word) for word in words]
-    # `none` is how people spell YAML's `null`.
-    nullable = {*DEFAULTS, "validation", "test"}
-    words = [
-        "null" if word.lower() == "none" and flag[2:].replace("-", "_") in nullable else word
-        for flag, word in zip(["", *words], words, strict=False)
-    ]
+    if nested := [word for word in words if word.startswith("--grid.")]:
+        raise InputError(f"Write {nested[0]} as in `--grid l2=0,1e-3`.")
     options = dict(parser.parse_args(words).items())
     if options["data"] is None:
         del options["data"]
     if "grid" in options:
         options["grid"] = _grid(options["grid"])
-    if "model.hidden" in options:
-        options["model.hidden"] = _value(f"[{','.join(options['model.hidden']).strip('[]()')}]")
+    for name in {"model.hidden", "seeds"} & options.keys():
+        text = ",".join(options[name])
+        is_count = name == "seeds" and text.isdigit()
+        options[name] = _value(text if is_count else f"[{text.strip('[]()')}]")
     if "config" in options:
-        known = ["data", *(name for flags in groups.values() for name in flags if name != "config")]
+        known = {"data": ({"type": str}, "")} | {
+            k: v for g in groups.values() for k, v in g.items()
+        }
         options = read_config(Path(options.pop("config")), known) | options
     if "data" not in options:
         raise InputError(f"Name the data, as in `fitjax {command} table.csv --target COLUMN`.")
@@ -124,7 +147,7 @@ def parse(command: str, words: list[str]) -> dict[str, Any]:
     return options
 
 
-def read_config(path: Path, known: list[str]) -> dict[str, Any]:
+def read_config(path: Path, known: Flags) -> dict[str, Any]:
     try:
         config = _value(path.read_text("utf-8-sig"), str(path))
     except (OSError, UnicodeError) as error:
@@ -136,10 +159,14 @@ def read_config(path: Path, known: list[str]) -> dict[str, Any]:
     model = config.pop("model", {})
     fields = model if isinstance(model, dict) else {"name": model}
     config |= {f"model.{name}": value for name, value in fields.items()}
-    for name in config:
-        if name not in known and not str(name).startswith("model."):
-            raise InputError(f"In {path}: {unknown('option', name, known)}")
-    return config
+    options = {}
+    for name, value in config.items():
+        if name == "config" or not (name in known or str(name).startswith("model.")):
+            raise InputError(f"In {path}: {unknown('option', name, known.keys() - {'config'})}")
+        kind = known[name][0].get("type") if name in known else None
+        if value is not None or kind is _value:  # else the key was left blank
+            options[name] = str(value) if kind is str else _nulls(value)
+    return options
 
 
 def _groups(command: str) -> dict[str, Flags]:
@@ -163,13 +190,4 @@ def _grid(words: list[str]) -> Any:
     if words[0].startswith(("{", "[")):
         return _value(" ".join(words))
     pairs = [word.partition("=") for word in words]
-    return {name: _value(f"[{re.sub('(?i)none', 'null', values)}]") for name, _, values in pairs}
-
-
-def _value(text: Any, source: str = "") -> Any:
-    """YAML in which `1e-3` is a number."""
-    try:
-        return jsonargparse.get_loader("yaml")(text) if isinstance(text, str) else text
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        reason = " ".join(str(error).split())
-        raise InputError(f"{source or text} is not valid YAML: {reason}") from error
+    return {name: _value(f"[{values}]") for name, _, values in pairs}

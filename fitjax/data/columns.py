@@ -1,7 +1,8 @@
 """What a column means: numbers, categories, or an id that says nothing about its row."""
 
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,12 @@ def is_missing_word(cell: str) -> bool:
 
 
 def is_number_word(cell: str) -> bool:
-    return bool(re.fullmatch(f"{WITH_POINT}|{WITH_COMMA}", re.sub(SIGNS, "", cell.lower())))
+    return bool(
+        re.fullmatch(
+            f"{WITH_POINT}|{WITH_COMMA}",
+            re.sub(SIGNS, "", unicodedata.normalize("NFKC", cell).lower()),
+        )
+    )
 
 
 def find_column(name: Any, columns: Iterable[str]) -> str:
@@ -61,7 +67,22 @@ def as_categories(cells: pd.Series) -> pd.Series:
 
 def level_keys(categories: pd.Series) -> pd.Series:
     """What makes two spellings one category. Single letters are codes, so their case counts."""
-    return categories.where(categories.str.len() <= 1, categories.str.lower())
+    text = categories.str.normalize("NFKC")
+    return text.where(text.str.len() <= 1, text.str.lower())
+
+
+def find_levels(values: pd.Series, levels: Sequence[Any]) -> np.ndarray:
+    """Each value's place among `levels`, or -1: as it is, else by spelling, else as a number."""
+    known, values = pd.Series(levels), values.reset_index(drop=True)
+    places = pd.Index(known).get_indexer(values)
+    for key in (
+        lambda these: level_keys(as_categories(these)),
+        lambda these: pd.to_numeric(as_categories(these), errors="coerce").astype(np.float64),
+    ):
+        if (lost := places < 0).any():
+            keys = key(known).dropna().drop_duplicates(keep=False)
+            places[lost] = key(values[lost]).map(pd.Series(keys.index, keys.to_numpy())).fillna(-1)
+    return places
 
 
 def is_id(values: pd.Series) -> bool:
@@ -99,7 +120,7 @@ def _read_numbers(cells: pd.Series, decimal: str | None) -> tuple[pd.Series, pd.
             return text.astype("float64[pyarrow]").astype(np.float64), no_words
         except ValueError:
             pass
-    text = text.str.lower().replace({"true": "1", "false": "0"})
+    text = text.str.normalize("NFKC").str.lower().replace({"true": "1", "false": "0"})
     text = text.mask(text.isin(MISSING_WORDS)).str.replace(SIGNS, "", regex=True)
     fits = {".": text.str.fullmatch(WITH_POINT), ",": text.str.fullmatch(WITH_COMMA)}
     if decimal is None:
@@ -120,7 +141,7 @@ def _checked(cells: pd.Series, numbers: pd.Series, is_word: pd.Series) -> pd.Ser
         row = int(is_bad.argmax())
         raise InputError(
             f"Column {cells.name!r} holds numbers, but its row {row + 1} has "
-            f"{str(cells.iloc[row])[:40]!r}. Mend or empty that cell; in training, you can also "
-            "list the column under `categorical` or `drop`."
+            f"{str(cells.iloc[row])[:40]!r}. Mend or empty that cell. In training, you can also "
+            "list a feature under `categorical` or `drop`, or say with `header` if it is a name."
         )
     return numbers

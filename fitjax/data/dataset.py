@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fitjax.config import SWITCH
 from fitjax.data import columns
 from fitjax.data.labels import infer_task, read_labels
 from fitjax.data.roles import read_role
-from fitjax.data.schema import Kind, Schema, finite, named
-from fitjax.data.sources import Inputs, Source, read_source
+from fitjax.data.schema import Inputs, Kind, Schema, finite, has_names, named
+from fitjax.data.sources import Source, read_source
 from fitjax.errors import InputError, listing
 from fitjax.tasks import Task
 
@@ -106,6 +107,7 @@ def load_data(
     >>> load_data("sklearn:iris").task.classes
     (0, 1, 2)
     """
+    SWITCH.or_none().check("header", header)
     if decimal not in (None, ".", ","):
         raise InputError(f"`decimal` must be '.' or ',', not {decimal!r}.")
     roles = {"groups": groups, "time": time, "split": split, "sample_weight": sample_weight}
@@ -118,14 +120,17 @@ def load_data(
             )
         data = source
     else:
-        data = _labelled(read_source(source, header), y, target, is_text, decimal)
+        data = _labelled(read_source(source, header), y, target, is_text, decimal, task)
 
     # Until here, columns are as the source gave them, and positions count every one of them.
     def find(names: Any) -> list[str]:
-        names = [names] if isinstance(names, Column) else names
+        names = [names] if isinstance(names, Column) else () if names is None else names
         found = [columns.find_column(name, data.schema.columns) for name in names]
         if gone := [name for name in found if name not in data.schema.features]:
-            raise InputError(f"{listing(gone)} is the target, or is already set aside.")
+            raise InputError(
+                f"{listing(gone)} is already set aside, or is the target. Check `target`, which "
+                "defaults to the last column."
+            )
         return found
 
     by_column = {role: find(name)[0] for role, name in roles.items() if isinstance(name, Column)}
@@ -171,15 +176,19 @@ def load_data(
 def read_like(schema: Schema, source: Any, y: Any = None) -> tuple[Inputs, pd.Series]:
     """The inputs and labels of more rows, read as `schema` says. Unlabelled rows are left out."""
     if isinstance(source, Dataset):
-        return schema.conform(source.inputs), source.labels
-    _, inputs, labels, _ = read_source(source)
+        inputs, labels = source.inputs, source.labels
+    else:
+        _, inputs, labels, _ = read_source(source, like=schema)
     given = y if y is not None else labels if labels is not None else schema.labels(inputs)
-    labels = read_labels(given, y is None and isinstance(source, str | os.PathLike), schema.decimal)
+    is_text = y is None and isinstance(source, str | os.PathLike)
+    labels = read_labels(given, is_text, schema.decimal, are_classes=True)
     labelled = _has_label(labels, len(inputs))
     return schema.conform(inputs)[labelled], labels[labelled].infer_objects()
 
 
-def _labelled(source: Source, y: Any, target: Any, is_text: bool, decimal: str | None) -> Dataset:
+def _labelled(
+    source: Source, y: Any, target: Any, is_text: bool, decimal: str | None, task: str | None
+) -> Dataset:
     """Part the labels from the inputs. The columns' kinds and the task are still to be decided."""
     name, inputs, labels, split = source
     if isinstance(y, str):
@@ -198,6 +207,7 @@ def _labelled(source: Source, y: Any, target: Any, is_text: bool, decimal: str |
     if labels is not None and target is not None:
         raise InputError("This source names its own labels. Leave `target` out.")
 
+    was_named = isinstance(inputs, pd.DataFrame) and has_names(inputs)
     if labels is None or isinstance(inputs, pd.DataFrame):
         inputs = named(pd.DataFrame(inputs))
         names, shape = tuple(inputs.columns), None
@@ -209,7 +219,7 @@ def _labelled(source: Source, y: Any, target: Any, is_text: bool, decimal: str |
         inputs = pd.DataFrame(inputs)
         labels = inputs.pop(target)
 
-    labels = read_labels(labels, is_text, decimal)
+    labels = read_labels(labels, is_text, decimal, task not in (None, "regression"))
     labelled = _has_label(labels, len(inputs))
     features: dict[str, Kind] = {name: "number" for name in names if name != target}
     return Dataset(
@@ -217,7 +227,7 @@ def _labelled(source: Source, y: Any, target: Any, is_text: bool, decimal: str |
         inputs=inputs if labelled.all() else inputs[labelled],
         labels=labels[labelled].infer_objects(),
         task=Task(),
-        schema=Schema(names, target, features, shape, decimal),
+        schema=Schema(names, target, features, shape, decimal, was_named),
         labelled=labelled,
         roles={} if split is None else {"split": read_role("split", split, labelled)},
     )

@@ -13,6 +13,7 @@ import duckdb
 import pandas as pd
 
 from fitjax.data.columns import is_missing_word, is_number_word
+from fitjax.data.schema import Schema
 from fitjax.errors import InputError
 
 # In order of preference: a file that splits evenly at ";" and at "," has decimal commas.
@@ -26,7 +27,9 @@ class Row(NamedTuple):
     end: int  # lines of the file up to and including this row
 
 
-def read_delimited(path: Path, header: bool | None = None) -> pd.DataFrame:
+def read_delimited(
+    path: Path, header: bool | None = None, like: Schema | None = None
+) -> pd.DataFrame:
     """Read every cell as text. Without a header, the columns are numbered from 0."""
     text = EMPTY_LINE.sub("", _decode(path))  # the lines stay, so that errors give true numbers
     separator, rows = _choose_separator(text[:SAMPLE_CHARACTERS])
@@ -37,7 +40,8 @@ def read_delimited(path: Path, header: bool | None = None) -> pd.DataFrame:
 
     start = _first_table_row(rows)
     if header is None:
-        header = _is_header([row.cells for row in rows[start:]])
+        cells = [list(map(_unquote, row.cells)) for row in rows[start:]]
+        header = bool(like and like.is_header(cells[0])) or _is_header(cells)
     body = start + header
     if body >= len(rows):
         raise InputError(f"{path} has a header but no rows. Add a row for each example.")
@@ -53,7 +57,14 @@ def read_delimited(path: Path, header: bool | None = None) -> pd.DataFrame:
             f"its rows have {width} cells. Give each column one name."
         )
     if not any(names[width - 1 :]) and width > 1 and frame[width - 1].isna().all():
-        frame = frame.iloc[:, :-1]  # a trailing separator
+        # A trailing separator, unless a trained model expects an unnamed column there.
+        kept, cut = (like.names_for(n) if like and not header else [] for n in (width, width - 1))
+        if kept and cut and kept[:-1] != cut:
+            raise InputError(
+                f"The rows of {path} end in an empty cell or a spare separator, so it is unclear "
+                "which columns they hold. Add a header."
+            )
+        frame = frame if kept and not cut else frame.iloc[:, :-1]
     return frame.set_axis(names[: frame.shape[1]], axis=1) if header else frame
 
 
@@ -117,22 +128,29 @@ def _first_table_row(rows: list[Row]) -> int:
 
 
 def _is_header(rows: list[list[str]]) -> bool:
-    first = [_unquote(cell) for cell in rows[0]]
-    counted = [cell for cell in first if cell]
+    """Each column votes on whether its first cell is like those below it."""
+    counted = [cell for cell in rows[0] if cell]
     if len(counted) > 2 and counted == [str(i) for i in range(len(counted))]:
         return True  # as pandas writes a frame with no names
-    below = [[_unquote(row[i]) for row in rows[1:] if i < len(row)] for i in range(len(first))]
-    over_numbers = [
-        name
-        for name, cells in zip(first, below, strict=True)
-        if 2 * sum(map(is_number_word, cells)) > sum(not is_missing_word(cell) for cell in cells)
-    ]
-    if over_numbers:
-        return any(not (is_number_word(name) or is_missing_word(name)) for name in over_numbers)
-    return not any(
-        is_number_word(name) or (name and name in cells)
-        for name, cells in zip(first, below, strict=True)
-    )
+    like = unlike = 0
+    for place, first in enumerate(rows[0]):
+        below = [row[place] for row in rows[1:] if row[place:] and not is_missing_word(row[place])]
+        numbers = [cell for cell in below if is_number_word(cell)]
+        if is_missing_word(first):
+            continue
+        if is_number_word(first):  # may be a name too, such as a year or a wavelength
+            like += first in below or _magnitude(first) in map(_magnitude, numbers)
+        elif first in below:
+            like += 1
+        else:
+            unlike += len(numbers) > 0.9 * len(below) or len(set(below)) < len(below) / 2
+    if like or unlike:
+        return unlike >= like
+    return not any(map(is_number_word, rows[0]))
+
+
+def _magnitude(number: str) -> int:
+    return len(re.split(r"[.,]", number)[0].lstrip("+-0"))
 
 
 def _unquote(cell: str) -> str:

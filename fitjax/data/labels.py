@@ -1,5 +1,6 @@
 """What the target column means, and its encoding for a task."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,16 @@ TASKS = ("classification", "binary", "multiclass", "regression")
 MOST_WHOLE_CLASSES = 10
 
 
-def read_labels(values: Any, is_text: bool, decimal: str | None = None) -> pd.Series:
+def read_labels(
+    values: Any, is_text: bool, decimal: str | None = None, are_classes: bool = False
+) -> pd.Series:
     """One label a row, NaN where it is missing.
 
     Args:
         values: A column or an array. Its labels are kept as they are, unless:
         is_text: They come from a text file, where `1` is a number and `Yes` is `yes`.
         decimal: That file's decimal mark.
+        are_classes: So a word among numbers, as in `1, 2, 3+`, is no typo.
     """
     if np.ndim(values) == 2 and np.shape(values)[1] == 1:
         values = values.iloc[:, 0] if isinstance(values, pd.DataFrame) else np.asarray(values)[:, 0]
@@ -29,7 +33,8 @@ def read_labels(values: Any, is_text: bool, decimal: str | None = None) -> pd.Se
             "rows, pass `y.argmax(axis=1)`."
         )
     name = getattr(values, "name", None)
-    labels = pd.Series(np.asarray(values), name="target" if name is None else str(name))
+    values = values if isinstance(values, list) else np.asarray(values)  # NumPy would spell NaN out
+    labels = pd.Series(values, name="target" if name is None else str(name))
     labels = labels.infer_objects()
     if pd.api.types.is_float_dtype(labels):
         return columns.as_numbers(labels)
@@ -40,9 +45,9 @@ def read_labels(values: Any, is_text: bool, decimal: str | None = None) -> pd.Se
 
     words = columns.as_categories(labels)
     if not words.dropna().str.lower().isin(["true", "false"]).any():
-        typed = columns.interpret(labels, decimal)
-        if pd.api.types.is_numeric_dtype(typed):
-            return typed
+        with contextlib.suppress(*[InputError] * are_classes):
+            if pd.api.types.is_numeric_dtype(typed := columns.interpret(labels, decimal)):
+                return typed
     keys = columns.level_keys(words)
     # `None` is a usual class, and so is `NA` among other short codes.
     missing = ["?", "n/a", "#n/a", "nan", "null"]
@@ -85,13 +90,7 @@ def encode_labels(labels: pd.Series, task: Task) -> np.ndarray:
     """Class numbers, or regression targets less the task's origin."""
     if not task.classes:
         return (columns.as_numbers(labels).to_numpy() - task.origin).astype(np.float32)
-    classes = pd.Series(task.classes)
-    codes = pd.Index(classes).get_indexer(labels)
-    if (codes < 0).any():  # a file spells what training may have had as a number or a boolean
-        spelled = columns.level_keys(columns.as_categories(classes)).drop_duplicates(keep=False)
-        known = pd.Series(spelled.index, spelled.to_numpy())
-        by_spelling = columns.level_keys(columns.as_categories(labels)).map(known)
-        codes = np.where(codes < 0, by_spelling.fillna(-1), codes)
+    codes = columns.find_levels(labels, task.classes)
     if (codes < 0).any():
         raise InputError(
             f"The labels {listing(labels[codes < 0].unique())} are not among the classes "

@@ -11,11 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fitjax.data.columns import is_id, level_keys
+from fitjax.data.columns import find_levels, is_id, level_keys
 from fitjax.data.dataset import Dataset
 from fitjax.data.labels import origin_of
-from fitjax.data.schema import Schema
-from fitjax.data.sources import Inputs
+from fitjax.data.schema import Inputs, Schema
 from fitjax.errors import InputError, listing
 from fitjax.metrics import Array
 from fitjax.tasks import Task
@@ -94,7 +93,7 @@ class Layout:
         """Encode rows that conform to the schema."""
         codes = np.empty((len(inputs), len(self.levels)), np.int8)
         for column, (name, levels) in enumerate(self.levels.items()):
-            codes[:, column] = pd.Index(levels, dtype="str").get_indexer(level_keys(inputs[name]))
+            codes[:, column] = find_levels(level_keys(inputs[name]), levels)
         if isinstance(inputs, pd.DataFrame):
             inputs = inputs[self.features[: len(self.origins)]].to_numpy(np.float64)
         numbers = inputs - np.asarray(self.origins) if any(self.origins) else inputs

@@ -2,15 +2,15 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from fitjax.data.columns import as_categories, as_numbers, find_column
-from fitjax.data.sources import Inputs
 from fitjax.errors import InputError, listing
 
+Inputs: TypeAlias = pd.DataFrame | np.ndarray
 Kind = Literal["number", "category"]
 
 
@@ -24,6 +24,7 @@ class Schema:
         features: The kind of each input column.
         shape: The shape of a row, where the inputs were an array.
         decimal: The decimal mark, if the user stated it.
+        has_names: Whether the source named its columns.
     """
 
     columns: tuple[str, ...]
@@ -31,6 +32,7 @@ class Schema:
     features: Mapping[str, Kind]
     shape: tuple[int, ...] | None = None
     decimal: str | None = None
+    has_names: bool = True
 
     def conform(self, inputs: Inputs) -> Inputs:
         """Take the features from new rows, in the order and with the types of training."""
@@ -49,26 +51,36 @@ class Schema:
 
     def labels(self, inputs: Inputs) -> pd.Series:
         """The target column of new rows."""
-        if self.target is not None and isinstance(inputs, pd.DataFrame):
+        if self.target is not None:
             frame = self._named(inputs)
             if self.target.lower() in map(str.lower, frame.columns):
                 return frame[find_column(self.target, frame.columns)]
         where = "" if self.target is None else f", or include the column {self.target!r}"
         raise InputError(f"These rows come without labels. Pass them as `y`{where}.")
 
+    def names_for(self, width: int) -> list[str]:
+        """What unnamed columns must be: all of them, all but the target, or the features."""
+        without_target = [name for name in self.columns if name != self.target]
+        choices = (list(self.columns), without_target, list(self.features))
+        return next((names for names in choices if len(names) == width), [])
+
+    def is_header(self, cells: list[str]) -> bool:
+        """Whether a row of a text file names most of the features."""
+        cells = [cell.lower() for cell in cells]
+        found = sum(name.lower() in cells for name in self.features)
+        return self.has_names and 2 * found > len(self.features)
+
     def _named(self, inputs: Inputs) -> pd.DataFrame:
-        """Name unnamed columns by position: all of them, all but the target, or the features."""
         if inputs.ndim != 2:
             raise InputError(
                 f"The model reads a table, but these inputs have shape {inputs.shape}."
             )
         frame = pd.DataFrame(inputs)
-        if has_names(frame):
+        by_number = self.has_names and self.features.keys() <= set(map(str, frame.columns))
+        if has_names(frame) or (by_number and isinstance(inputs, pd.DataFrame)):
             return named(frame)
-        without_target = [name for name in self.columns if name != self.target]
-        for names in (self.columns, without_target, list(self.features)):
-            if len(names) == frame.shape[1]:
-                return frame.set_axis(list(names), axis=1).reset_index(drop=True)
+        if names := self.names_for(frame.shape[1]):
+            return frame.set_axis(names, axis=1).reset_index(drop=True)
         raise InputError(
             f"These rows have {frame.shape[1]} unnamed columns, but the model reads "
             f"{len(self.features)}: {listing(self.features)}. Add a header, or give just those."

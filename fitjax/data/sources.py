@@ -4,14 +4,14 @@ import csv
 import os
 import zipfile
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from fitjax.data.schema import Inputs, Schema
 from fitjax.errors import InputError, MissingFileError, listing, unknown
 
-Inputs: TypeAlias = pd.DataFrame | np.ndarray
 SKLEARN_SETS = ("breast_cancer", "diabetes", "digits", "iris", "wine")
 
 
@@ -22,7 +22,8 @@ class Source(NamedTuple):
     split: np.ndarray | None = None  # "train", "validation" or "test" for each row
 
 
-def read_source(source: Any, header: bool | None = None) -> Source:
+def read_source(source: Any, header: bool | None = None, like: Schema | None = None) -> Source:
+    """`like` is the schema of training, when these are new rows for a trained model."""
     if not isinstance(source, str | os.PathLike):
         return Source("data", as_inputs(source))
     scheme, _, name = str(source).partition(":")
@@ -45,7 +46,7 @@ def read_source(source: Any, header: bool | None = None) -> Source:
             return Source(name, pd.read_parquet(path))
         from fitjax.data.delimited import read_delimited
 
-        return Source(name, read_delimited(path, header))
+        return Source(name, read_delimited(path, header, like))
     except InputError:
         raise
     except (OSError, ValueError, EOFError, csv.Error, zipfile.BadZipFile) as error:

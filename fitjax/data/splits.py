@@ -1,6 +1,6 @@
 """Hold-outs and folds: shuffled and stratified, unless the rows have groups or a time order."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -35,7 +35,7 @@ def hold_out(data: Dataset, rows: np.ndarray, share: float, *seed: int) -> Fold:
     if len(order) < 2:
         raise InputError(
             "Cannot hold rows out: there is only one row, group or time to divide. Give more "
-            "data, or train with `validation=None`."
+            "of them, or hold fewer sets out: see `test`, `cv` and `validation`."
         )
     sizes = np.bincount(unit)[order].cumsum()[:-1]
     is_held = np.isin(unit, order[: np.abs(sizes - share * len(rows) - 1e-6).argmin() + 1])
@@ -48,7 +48,7 @@ def make_folds(data: Dataset, rows: np.ndarray, cv: Any, repeats: int, seed: int
     Args:
         data: Supplies the labels, groups and times.
         rows: Those to divide.
-        cv: A count, a scikit-learn splitter, or pairs of positions within `rows`.
+        cv: A count, a scikit-learn splitter, or pairs of row positions.
         repeats: How many times to shuffle and divide.
         seed: For the shuffling.
     """
@@ -56,25 +56,40 @@ def make_folds(data: Dataset, rows: np.ndarray, cv: Any, repeats: int, seed: int
     is_count = isinstance(cv, Integral)
     if repeats > 1 and (not is_count or "time" in data.roles):
         raise InputError("`repeats` reshuffles the folds, but these are fixed. Leave it out.")
-    pairs: Iterable[Any]
     if is_count:
         pairs = [pair for i in range(repeats) for pair in _k_fold(data, rows, int(cv), seed, i)]
-    elif hasattr(cv, "split") and not isinstance(cv, str):
-        groups = data.roles["groups"][rows] if "groups" in data.roles else None
-        labels = _strata(data, rows) if data.task.classes else data.labels.iloc[rows]
-        try:
-            pairs = list(cv.split(data.take(rows), labels, groups))
-        except ValueError as error:
-            raise InputError(f"The splitter {cv!r} cannot divide these rows: {error}") from error
-    elif isinstance(cv, Iterable) and not isinstance(cv, str):
-        pairs = cv
-    else:
-        raise InputError(f"`cv` must be a number of folds or a scikit-learn splitter, not {cv!r}.")
+        return [(rows[train], rows[scored]) for train, scored in pairs]
 
-    folds = [(rows[train], rows[scored]) for train, scored in pairs]
+    try:
+        folds = _own_folds(data, rows, cv)
+    except (ValueError, TypeError, IndexError) as error:
+        raise InputError(
+            f"Cannot divide the rows by this `cv`: {error}. Give a number of folds, a scikit-learn "
+            "splitter such as KFold(5), or pairs of row positions."
+        ) from error
     if not folds or any(not len(a) or not len(b) or np.isin(b, a).any() for a, b in folds):
         raise InputError("Each fold of `cv` needs training rows, and other rows to score.")
+    role, units = _units(data, np.arange(len(data)))
+    for train, scored in folds if role else ():
+        ours, theirs = units[train], units[scored]
+        if ours.max() > theirs.min() if role == "time" else np.isin(theirs, ours).any():
+            raise InputError(
+                f"The folds of this `cv` do not respect `{role}`. Give a number of folds."
+            )
     return folds
+
+
+def _own_folds(data: Dataset, rows: np.ndarray, cv: Any) -> list[Fold]:
+    if hasattr(cv, "test_fold"):  # a PredefinedSplit is positions, too
+        cv = cv.split()
+    if hasattr(cv, "split") and not isinstance(cv, str):
+        groups = data.roles["groups"][rows] if "groups" in data.roles else None
+        labels = _strata(data, rows) if data.task.classes else data.labels.iloc[rows]
+        return [(rows[a], rows[b]) for a, b in cv.split(data.take(rows), labels, groups)]
+    # Positions count the user's rows, among which some may be unlabelled or locked away.
+    ours = np.where(data.labelled, data.labelled.cumsum() - 1, -1)
+    ours = np.where(np.isin(ours, rows), ours, -1)
+    return [(ours[a][ours[a] >= 0], ours[b][ours[b] >= 0]) for a, b in cv]
 
 
 def most_folds(data: Dataset, rows: np.ndarray) -> int:
@@ -130,4 +145,4 @@ def _interleaved(strata: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     rank = np.arange(len(strata)) - (sizes.cumsum() - sizes)[classes]
     # A class's last row comes at the very end, so that training keeps at least one.
     place = np.where(rank == sizes[classes] - 1, 1.0, (rank + 0.5) / sizes[classes])
-    return by_class[np.argsort(place, kind="stable")]
+    return by_class[np.lexsort((rng.random(len(place)), place))]

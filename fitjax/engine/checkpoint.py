@@ -26,12 +26,12 @@ from fitjax.models.model import Weights
 
 @contextlib.contextmanager
 def open_checkpoints(directory: Path, every: int | None = None) -> Iterator[Any]:
-    """Keep the last checkpoint, each `every`-th, and any that an earlier call kept.
+    """Keep the last checkpoint, each `every`-th, and any from an earlier call.
 
     Leaving waits for saves in the background, and raises if one failed.
     """
     policies = ocp.training.preservation_policies
-    kept = [policies.LatestN(1), policies.CustomSteps(saved_epochs(directory)[:-1])]
+    kept = [policies.LatestN(1), policies.CustomSteps(saved_epochs(directory))]
     if every:
         kept.append(policies.EveryNSteps(every))
     with _writing(directory):

@@ -14,7 +14,7 @@ from fitjax.engine.evaluate import history_columns
 from fitjax.engine.plan import Plan, make_plan
 from fitjax.engine.population import Population, take
 from fitjax.engine.program import by_member, compile_program, everywhere
-from fitjax.engine.state import Member, State, Status
+from fitjax.engine.state import Member, Rows, State, Status
 from fitjax.models.model import Weights
 from fitjax.paths import PyTree
 
@@ -76,7 +76,7 @@ class Pass(NamedTuple):
 
 
 def plan_for(population: Population, mesh: tuple[int, int] | None) -> Plan:
-    rows = population.shared.rows.train.shape[1]
+    rows = Rows(*(indices.shape[1] for indices in population.shared.rows))
     return make_plan(population.spec, len(population.jobs), rows, mesh)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from jax.sharding import AxisType, Mesh
 
 from fitjax.config import COUNT
-from fitjax.engine.state import bucket
+from fitjax.engine.state import Rows, bucket
 from fitjax.engine.step import Spec
 from fitjax.errors import InputError
 
@@ -53,11 +53,11 @@ class Plan:
     block: int
 
 
-def make_plan(spec: Spec, members: int, rows: int, mesh_shape: tuple[int, int] | None) -> Plan:
-    """Plan for `members` that train on at most `rows` rows each."""
+def make_plan(spec: Spec, members: int, rows: Rows, mesh_shape: tuple[int, int] | None) -> Plan:
+    """Plan for `members`, given the most rows that any has in each set."""
     network, device = spec.network, jax.devices()[0]
     on_cpu = device.platform == "cpu"
-    steps = -(-rows // spec.batch_size)
+    steps = -(-rows.train // spec.batch_size)
     flops = (
         6 * spec.batch_size * (network.size + network.activations * (50 * network.convolves + 1))
     )
@@ -67,6 +67,9 @@ def make_plan(spec: Spec, members: int, rows: int, mesh_shape: tuple[int, int] |
 
     state_bytes = 4 * COPIES_OF_WEIGHTS * network.size
     row_bytes = 4 * (network.activations + math.prod(network.inputs))
+    sorts = any(metric.name == "roc_auc" for metric in spec.metrics)
+    measured_values = (rows.sample + rows.validation) * (spec.task.outputs + 3)
+    measure_bytes = 4 * measured_values * (25 if sorts else 2)
     member_bytes = state_bytes + spec.batch_size * row_bytes
     if on_cpu:
         pass_bytes, wave_bytes, block_bytes = CPU_PASS_BYTES, CPU_WAVE_BYTES, CPU_BLOCK_BYTES
@@ -82,7 +85,11 @@ def make_plan(spec: Spec, members: int, rows: int, mesh_shape: tuple[int, int] |
         worthwhile = int(members * steps * (step_seconds + 1e-6) / THREAD_SECONDS)
         threads = max(1, min(_cores(), members, worthwhile))
     # Batching convolutions over members gains nothing, and on a CPU loses much.
-    widest = shards * (1 if network.convolves else max(1, int(pass_bytes / member_bytes)))
+    widest = shards * (
+        1
+        if network.convolves
+        else max(1, int(min(pass_bytes / member_bytes, wave_bytes / measure_bytes)))
+    )
     passes = _round_up(-(-members // widest), threads)
     width = _round_up(-(-members // passes), shards)
     wave_passes = _round_up(max(1, int(shards * wave_bytes / (width * state_bytes))), threads)

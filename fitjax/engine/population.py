@@ -17,6 +17,7 @@ from fitjax.engine.optimizer import Optimizer
 from fitjax.engine.state import Hyper, Member, Rows, Share, Shared, bucket
 from fitjax.engine.step import Spec
 from fitjax.errors import InputError, listing
+from fitjax.fingerprint import fingerprint
 from fitjax.metrics import Metric
 from fitjax.models.model import Weights
 from fitjax.models.network import Network
@@ -92,8 +93,9 @@ def populations(
     scalers: dict[tuple[int, bool], Scaler] = {}
     result = []
     for spec, places in groups.items():
-        if callable(spec.optimizer.kind) or callable(spec.optimizer.schedule):
-            spec.optimizer.trace(spec.network.shapes.params)
+        spec = dataclasses.replace(
+            spec, own_code=own_code(jobs[places[0]].recipe, spec.network, spec.task, metrics)
+        )
         # Members on one split share its rows and its scaler.
         split_of = [(id(jobs[i].split), jobs[i].recipe.standardize) for i in places]
         splits = {key: jobs[i].split for key, i in zip(split_of, places, strict=True)}
@@ -113,6 +115,16 @@ def populations(
         )
         result.append(population)
     return result
+
+
+def own_code(recipe: Recipe, network: Network, task: Task, metrics: Sequence[Metric]) -> str:
+    """Fingerprints of a user's optimiser, schedule and metrics. Tracing them also checks them."""
+    traces = [(task.trace(m), m.name, m.mode) for m in metrics if m not in task.metrics]
+    prints = [fingerprint(*trace) for trace in traces]
+    if callable(recipe.optimizer) or callable(recipe.schedule):
+        optimizer = Optimizer(recipe.optimizer, recipe.schedule)
+        prints.append(fingerprint(optimizer.trace(network.shapes.params)))
+    return " ".join(prints)
 
 
 def _spec(job: Job, task: Task, metrics: tuple[Metric, ...], features: tuple[int, ...]) -> Spec:
@@ -194,14 +206,12 @@ def group_l1_by_path(strength: Any, network: Network) -> dict[str, float]:
     kernels = network.input_kernels()
     if isinstance(strength, Mapping):
         return match(strength, kernels)
-    if "Dense_0/kernel" in kernels:  # Linen numbers its layers in the order of their making
-        return {"Dense_0/kernel": strength}
-    if len(kernels) != 1:
+    if (kernel := network.input_kernel()) is None:
         raise InputError(
-            f"`group_l1` acts on the kernel whose rows are the inputs, and this model has "
+            "`group_l1` acts on the kernel whose rows are the inputs, and this model has "
             f"{len(kernels)} of that shape. Name it in a mapping, from: {listing(kernels)}."
         )
-    return {kernels[0]: strength}
+    return {kernel: strength}
 
 
 def _class_weight(asked: Any, task: Task, train_targets: np.ndarray) -> np.ndarray:

@@ -68,6 +68,7 @@ class Spec:
     metrics: tuple[Metric, ...]
     monitor: str
     method: Method = Method()
+    own_code: str = ""  # so that a user's function whose globals changed is compiled anew
 
     def stopper(self, hyper: Hyper) -> regularize.EarlyStopping:
         _, metric = self.task.find_monitor(self.monitor, self.metrics)

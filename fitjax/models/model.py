@@ -32,9 +32,9 @@ class Model(NamedTuple):
 
 def mode_flags(train: bool) -> dict[str, bool]:
     """The names under which modules take their mode, each with its value."""
-    return dict.fromkeys(("train", "training", "is_training"), train) | dict.fromkeys(
-        ("deterministic", "use_running_average"), not train
-    )
+    training = ("train", "training", "is_train", "is_training", "train_mode")
+    inference = ("deterministic", "use_running_average", "inference", "eval_mode", "is_eval")
+    return dict.fromkeys(training, train) | dict.fromkeys(inference, not train)
 
 
 def accepted(function: Callable[..., Any], keywords: dict[str, Any]) -> dict[str, Any]:

@@ -1,19 +1,17 @@
 """`Network`: a user's model, fitted to a task and an input shape, and checked without compiling."""
 
 import dataclasses
-import hashlib
 import math
-import re
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import flax.linen as nn
 import jax
 import numpy as np
-from jax.extend import core
 
 from fitjax import keys
 from fitjax.errors import InputError, listing, unknown
+from fitjax.fingerprint import equations, fingerprint
 from fitjax.models.dense import MLP, Linear
 from fitjax.models.linen import from_linen
 from fitjax.models.model import Model, Weights
@@ -59,9 +57,16 @@ class Network:
         shapes = by_path(self.shapes.params)
         return [p for p in shapes if p.endswith("kernel") and shapes[p].shape[:-1] == self.inputs]
 
+    def input_kernel(self) -> str | None:
+        """The input layer's kernel, if shapes or Linen's numbering of its layers tell which."""
+        found = self.input_kernels()
+        found = ["Dense_0/kernel"] if "Dense_0/kernel" in found else found
+        return found[0] if len(found) == 1 else None
+
     def starting_weights(self, given: PyTree) -> Weights:
         """Check a user's weights, which may be only some, and return them by path."""
-        leaves = {path: np.asarray(leaf) for path, leaf in by_path(given).items()}
+        # An NNX state also holds its random streams, which fitjax derives itself.
+        leaves = {p: np.asarray(v) for p, v in by_path(given).items() if "rngs" not in p.split("/")}
         params, state = by_path(self.shapes.params), by_path(self.shapes.state)
         start = Weights({}, {})
         for path, leaf in leaves.items():
@@ -105,16 +110,16 @@ def build(source: Any, task: Task, inputs: tuple[int, ...]) -> Network:
         raise
     except (TypeError, ValueError) as error:
         raise InputError(
-            f"The model fails on rows of shape {inputs} (a category takes one input per level): "
-            f"{error} Make its first layer take that shape."
+            f"The model fails on float32 rows of shape {inputs}, in which a category takes one "
+            f"input per level: {error} Check that its first layer takes those."
         ) from error
     if not jax.tree.leaves(shapes.params):
         raise InputError("The model has no trainable weights. Give it at least one layer.")
 
-    equations = list(_equations(traced.jaxpr))
+    operations = list(equations(traced.jaxpr))
     per_row = [
         math.prod(shape) // TRIAL_ROWS
-        for equation in equations
+        for equation in operations
         for value in equation.outvars
         if (shape := getattr(value.aval, "shape", ()))[:1] == (TRIAL_ROWS,)
     ]
@@ -127,17 +132,8 @@ def build(source: Any, task: Task, inputs: tuple[int, ...]) -> Network:
         shapes=shapes,
         dropout=dropout,
         activations=sum(per_row) // 3,  # the trial runs the model three times
-        convolves=any(eq.primitive.name == "conv_general_dilated" for eq in equations),
+        convolves=any(eq.primitive.name == "conv_general_dilated" for eq in operations),
     )
-
-
-def fingerprint(traced: core.ClosedJaxpr, *more: Any) -> str:
-    """A digest of what a function computes, which its name alone would not pin down."""
-    digest = hashlib.sha256(re.sub(r" at 0x\w+", "", f"{traced}{more}").encode())
-    for constant in traced.consts:
-        is_key = jax.dtypes.issubdtype(constant.dtype, jax.dtypes.prng_key)
-        digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
-    return digest.hexdigest()
 
 
 def with_fields(source: Any, changes: Mapping[str, Any]) -> Any:
@@ -184,10 +180,3 @@ def _identity(source: Any) -> Hashable:
     except TypeError:  # a Linen module with a list among its fields
         return object()
     return source
-
-
-def _equations(jaxpr: core.Jaxpr) -> Iterator[core.JaxprEqn]:
-    for equation in jaxpr.eqns:
-        yield equation
-        for inner in core.jaxprs_in_params(equation.params):
-            yield from _equations(inner)

@@ -1,10 +1,13 @@
 """The adapter for Flax NNX modules, given as `lambda rngs: MyModule(rngs)`."""
 
+import inspect
+import zlib
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 
 from fitjax import regularize
@@ -13,14 +16,19 @@ from fitjax.models.model import DropoutRates, Model, Weights, accepted, mode_fla
 from fitjax.paths import PyTree
 
 
-def from_nnx(source: Callable[[nnx.Rngs], nnx.Module] | nnx.Module) -> Model:
+def from_nnx(source: Callable[..., nnx.Module] | nnx.Module) -> Model:
     """Given a module in place of a factory, every member starts from a copy of its weights."""
     if isinstance(source, nnx.Module):
         graph, state = nnx.split(nnx.clone(source))
         return from_nnx(lambda rngs: nnx.merge(graph, state, copy=True))
 
     def build(key: jax.Array) -> nnx.Module:
-        module = source(nnx.Rngs(key))
+        rngs = nnx.Rngs(key)
+        # NNX's metaclass hides a class's own parameters.
+        takes = inspect.signature(source.__init__ if inspect.isclass(source) else source).parameters
+        if not takes:
+            raise InputError("The model function must take `rngs`: `lambda rngs: MyNNX(rngs)`.")
+        module = source(rngs=rngs) if "rngs" in takes else source(rngs)
         if not isinstance(module, nnx.Module):
             raise InputError(
                 f"The model function returned a {type(module).__name__}. It must take `rngs` and "
@@ -35,7 +43,7 @@ def from_nnx(source: Callable[[nnx.Rngs], nnx.Module] | nnx.Module) -> Model:
         weights: Weights, inputs: PyTree, key: jax.Array, dropout: DropoutRates | None
     ) -> tuple[jax.Array, PyTree, PyTree]:
         # The module is built anew for its structure; the compiler drops its unused weights.
-        build_key, stream_key, call_key = jax.random.split(key, 3)
+        build_key, stream_key, call_key, spare_key = jax.random.split(key, 4)
         module = build(build_key)
         nnx.update(module, weights.params)
         nnx.update(module, weights.state)
@@ -47,7 +55,7 @@ def from_nnx(source: Callable[[nnx.Rngs], nnx.Module] | nnx.Module) -> Model:
 
         def swap(path: tuple[Any, ...], node: Any) -> Any:
             if isinstance(node, nnx.Dropout):
-                return _Dropout("/".join(map(str, path)), node, dropout)
+                return _Dropout("/".join(map(str, path)), node, dropout, spare_key)
             return node
 
         module = nnx.recursive_map(swap, module)
@@ -76,21 +84,27 @@ def _reseed(module: nnx.Module, key: jax.Array) -> None:
 class _Dropout(nnx.Module):
     """Stands in for `nnx.Dropout`, which branches on its rate in Python."""
 
-    def __init__(self, path: str, layer: nnx.Dropout, rates: DropoutRates | None) -> None:
+    def __init__(
+        self, path: str, layer: nnx.Dropout, rates: DropoutRates | None, spare_key: jax.Array
+    ) -> None:
+        self.is_training = rates is not None
         self.rate_of = nnx.static(lambda: rates(path, layer.rate) if rates else None)
         self.broadcast_dims = tuple(layer.broadcast_dims)
         self.rng_collection = layer.rng_collection
-        self.rngs = nnx.data(layer.rngs)
+        own = nnx.Rngs(jax.random.fold_in(spare_key, np.uint32(zlib.crc32(path.encode()))))
+        self.rngs = nnx.data(own if layer.rngs is None else layer.rngs)
 
     def __call__(
         self, inputs: jax.Array, *, deterministic: bool | None = None, rngs: Any = None
     ) -> jax.Array:
-        source = self.rngs if rngs is None else rngs
-        # A layer that was given no keys can never drop anything, so it is not offered a rate.
-        rate = None if deterministic or source is None else self.rate_of()
-        if rate is None:
+        if deterministic or not self.is_training:
             return inputs
+        source = self.rngs if rngs is None else rngs
         if isinstance(source, nnx.Rngs):
             source = source[self.rng_collection]
+        # Drawn even if this layer is off, so that the keys of later layers do not depend on that.
         key = source if isinstance(source, jax.Array) else source()
-        return regularize.dropout(key, inputs, rate, self.broadcast_dims)
+        rate = self.rate_of()
+        return (
+            inputs if rate is None else regularize.dropout(key, inputs, rate, self.broadcast_dims)
+        )

@@ -70,7 +70,7 @@ def _study(results: Results) -> Iterator[RenderableType]:
         f"up to {results['recipe']['epochs']} epochs.{budget}"
     )
     if results.get("given"):
-        yield f"Every arm also has {_labels(results['given'])}."
+        yield f"Every arm starts from {_labels(results['given'])}."
     for name, reason in results.get("skipped", {}).items():
         yield f"Skipped {name}: {reason}."
     if len(results["summary"]) == 1:
@@ -142,16 +142,15 @@ def _conclusion(results: Results) -> Iterator[RenderableType]:
     )
     strength = f" ({best['strength']})" if best["strength"] else ""
     yield _text(f"Winner: {best['remedy']}{strength}.", "bold")
+    metric = results["metric"]
     for row in rows:
-        if row["remedy"].startswith("reference") and _is_number(row[results["metric"]]):
-            ahead = (
-                results["sign"]
-                * (row[results["metric"]] - results["validation"][results["metric"]])
-                < 0
-            )
-            if ahead or row["tied_with_best"]:
-                name = row["remedy"].removeprefix("reference: ")
-                yield f"The {name} reference {'ties with' if row['tied_with_best'] else 'beats'} it."
+        kind, _, name = row["remedy"].partition(": ")
+        if kind != "reference" or not _is_number(row[metric]):
+            continue
+        if row["tied_with_best"]:
+            yield f"The {name} reference ties with it."
+        elif results["sign"] * (row[metric] - results["validation"][metric]) < 0:
+            yield f"The {name} reference beats it."
 
 
 def _held_out(results: Results) -> Iterator[RenderableType]:
