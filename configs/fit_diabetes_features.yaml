@@ -3,7 +3,7 @@
 data: sklearn:diabetes
 model:
   hidden: [16]
-group_l1: 0.05
+group_l1: 0.2
 # Without a penalty on the next layer, it would grow to undo the one on the first.
 l2:
   Dense_1/kernel: 0.05

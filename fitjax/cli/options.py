@@ -96,9 +96,15 @@ class Parser(jsonargparse.ArgumentParser):
 
 def parse(command: str, words: list[str]) -> dict[str, Any]:
     """The options that the user set, by their names in Python. Flags overrule the config."""
-    parser = Parser(prog=f"fitjax {command}", description=COMMANDS[command], allow_abbrev=False)
+    uses_run = command in ("predict", "evaluate")
+    parser = Parser(
+        prog=f"fitjax {command}",
+        description=COMMANDS[command],
+        usage=f"%(prog)s {'RUN ' * uses_run}DATA [options]",
+        allow_abbrev=False,
+    )
     groups = _groups(command)
-    if command in ("predict", "evaluate"):
+    if uses_run:
         parser.add_argument("run", help="a folder that a training command saved")
         parser.add_argument("data", help="the rows to read")
     else:

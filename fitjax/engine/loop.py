@@ -117,10 +117,7 @@ class _Placed:
         self.shared, self.given, self.first_steps = jax.device_put(
             (population.shared, population.given, first_steps), everywhere(plan.mesh)
         )
-        example = self._place(population.members(slice(1)), np.zeros(plan.members_per_pass, int))
-        scores = bool(population.shares.counts.scored.any())
-        arguments = (example, self.shared, self.given)
-        self.program = compile_program(population.spec, plan, arguments, scores)
+        self.program = compile_program(population, plan)
 
     def pack(self, members: Member, state: State | None, places: np.ndarray) -> Iterator[Pass]:
         """Put the members at `places` into passes, with this state or else their first."""

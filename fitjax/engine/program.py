@@ -16,6 +16,7 @@ from fitjax.collector import collector_paused
 from fitjax.data.layout import Encoded, Scaler
 from fitjax.engine import evaluate, step
 from fitjax.engine.plan import Plan
+from fitjax.engine.population import Population
 from fitjax.engine.state import Batch, State
 from fitjax.engine.step import Spec
 from fitjax.models.model import Weights
@@ -47,9 +48,15 @@ def everywhere(mesh: Mesh) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec())
 
 
-def compile_program(spec: Spec, plan: Plan, arguments: PyTree, scores: bool) -> Program:
-    """Start compiling for placed `(members, shared, given)`, unless that was done before."""
-    shapes, structure = jax.tree.flatten(jax.tree.map(_abstract, arguments))
+def compile_program(population: Population, plan: Plan) -> Program:
+    """Trace a population's program and start compiling it, unless that was done before."""
+    one_pass = population.members(np.zeros(plan.members_per_pass, int))
+    arguments = (
+        _abstract(one_pass, by_member(plan.mesh)),
+        *_abstract((population.shared, population.given), everywhere(plan.mesh)),
+    )
+    shapes, structure = jax.tree.flatten(arguments)
+    spec, scores = population.spec, bool(population.shares.counts.scored.any())
     return _compile(
         spec, plan.mesh, plan.steps_per_call, plan.block, scores, structure, tuple(shapes)
     )
@@ -86,7 +93,7 @@ def _compile(
 
     lowered = lower("start", functools.partial(step.start, spec), (0, None), members, given)
     start = compiled(lowered, xla_backend_optimization_level=0)  # it runs only once
-    state = jax.tree.map(lambda leaf: _abstract(leaf, by_member(mesh)), lowered.out_info)
+    state = _abstract(lowered.out_info, by_member(mesh))
     args, axes = (state, members, shared), (0, 0, None)
 
     advance = functools.partial(step.advance, _traced_once(spec), steps, place)
@@ -115,8 +122,8 @@ def _traced_once(spec: Spec) -> Spec:
     return dataclasses.replace(spec, method=spec.method._replace(gradient=guarded))
 
 
-def _abstract(array: Any, sharding: NamedSharding | None = None) -> jax.ShapeDtypeStruct:
-    return jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=sharding or array.sharding)
+def _abstract(tree: PyTree, sharding: NamedSharding) -> PyTree:
+    return jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=sharding), tree)
 
 
 def predict(network: Network, weights: Weights, scaler: Scaler, rows: Encoded) -> np.ndarray:

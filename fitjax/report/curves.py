@@ -58,7 +58,7 @@ def _draw(axes: Axes, name: str, outcomes: Sequence[Outcome]) -> np.ndarray:
     axes.axvline(kept, color="0.4", linestyle=":", label="weights kept")
     axes.set_title(name, fontsize="medium", parse_math=False, wrap=True)
     axes.set_xlabel("epoch")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, steps=[1, 2, 5, 10]))
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="y", color="0.92")
     return np.concatenate([[], *lines])

@@ -100,6 +100,8 @@ def _table(results: Results) -> Table:
     for title in (metric, other, f"{metric} vs {baseline}", ""):
         table.add_column(_text(title), justify="right" if title else "left", no_wrap=True)
 
+    scale = results["validation"][metric]  # one number of decimals, so that the points line up
+
     def rank(place: int) -> float:
         value = rows[place][metric]
         return results["sign"] * value if _is_number(value) else math.inf
@@ -111,9 +113,9 @@ def _table(results: Results) -> Table:
         table.add_row(
             "*" if is_best else "=" if row["tied_with_best"] else "",
             _text(row["remedy"] if baseline == "plain" else _labels(labels)),
-            _interval(row, metric),
+            _interval(row, metric, scale),
             _number(row[other], 3),
-            _interval(row, "difference", row[metric], "+") if place else "",
+            _interval(row, "difference", scale, "+") if place else "",
             Text(outcome if place or row["diverged"] else "", OUTCOME_STYLES.get(outcome, "")),
             style="bold"
             if is_best
@@ -181,7 +183,7 @@ def _labels(labels: Mapping[str, Any]) -> str:
 
 
 def _interval(row: Results, name: str, scale: float | None = None, sign: str = "") -> str:
-    """`mean ± half`, both to the mean's third significant digit."""
+    """`mean ± half`, both to the third significant digit of `scale`, or else of the mean."""
     mean, high = row[name], row[f"{name}_high"]
     if not (_is_number(mean) and _is_number(high)):
         return _number(mean)
