@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
 from fitjax import config
@@ -67,8 +68,9 @@ def compare(
     batches = [_trials(problem, folds, arm) for arm in [PLAIN, *arms]]
     settings = [_setting(problem, changes) for arm in [PLAIN, *arms] for changes in arm.strengths]
     config.check_effects([setting.recipe for setting in settings])
-    # On small data, compiling a program for each arm would cost more than it saves.
-    train = trials.prepare(problem, folds, batches if is_large else [[*itertools.chain(*batches)]])
+    # A program for each arm skips the others' work, but only a long run on a CPU repays compiling.
+    apart = is_large and jax.default_backend() == "cpu"
+    train = trials.prepare(problem, folds, batches if apart else [[*itertools.chain(*batches)]])
     details = {
         "strengths": budget,
         "smaller_budget": is_large,

@@ -23,9 +23,7 @@ from fitjax.models.model import Weights
 from fitjax.models.network import Network
 from fitjax.paths import PyTree
 
-# By default XLA's CPU back end hands sums and elementwise work to a library too. For small
-# arrays its own fused loops are several times faster.
-CPU_OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
+SMALL_NETWORK = 100_000  # weights
 PREDICTION_BYTES = 6e7
 _guards = itertools.count()
 
@@ -84,7 +82,9 @@ def _compile(
             return jitted.lower(*args)
 
     def compiled(lowered: Any, **cpu_options: Any) -> Future[Any]:
-        return compiler.submit(lowered.compile, CPU_OPTIONS | cpu_options if on_cpu else None)
+        return compiler.submit(
+            lowered.compile, _options(spec.network) | (cpu_options if on_cpu else {})
+        )
 
     def place(batch: Batch) -> Batch:
         if mesh.shape["data"] == 1:
@@ -109,6 +109,17 @@ def _compile(
     )
     compiler.shutdown(wait=False)
     return program
+
+
+def _options(network: Network) -> dict[str, Any]:
+    if jax.default_backend() == "cpu":
+        # By default sums and elementwise work go to a library too. For small arrays XLA's own
+        # fused loops are several times faster.
+        return {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
+    if jax.default_backend() == "gpu" and network.size < SMALL_NETWORK:
+        # Tuning Triton's products takes longer than such a network trains.
+        return {"xla_gpu_enable_triton_gemm": False}
+    return {}
 
 
 def _traced_once(spec: Spec) -> Spec:
@@ -141,5 +152,4 @@ def predict(network: Network, weights: Weights, scaler: Scaler, rows: Encoded) -
 
 @functools.lru_cache(maxsize=32)
 def _predictor(network: Network) -> Any:
-    options = CPU_OPTIONS if jax.default_backend() == "cpu" else None
-    return jax.jit(functools.partial(evaluate.predict, network), compiler_options=options)
+    return jax.jit(functools.partial(evaluate.predict, network), compiler_options=_options(network))
