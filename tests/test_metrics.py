@@ -6,7 +6,7 @@ import pytest
 from scipy import special, stats
 from sklearn import metrics
 
-from fitjax.analysis.comparison import advisers, corrected_mean
+from fitjax.analysis.comparison import advisers, corrected_mean, holm
 from fitjax.tasks import Task
 
 
@@ -78,3 +78,12 @@ def test_a_fold_takes_advice_only_from_folds_that_score_other_rows():
 
 def test_r2_of_a_constant_target_is_undefined():
     assert np.isnan(Task().score(np.zeros(7), np.full(7, 0.1, np.float32))["r2"])
+
+
+def test_holm_steps_down_and_its_intervals_agree_with_its_p_values():
+    raw = np.array([0.03, 0.01, 0.04, 0.012])
+    noise = np.array([-2, -1, 0, 1, 2.0])
+    means = stats.t.isf(raw / 2, 4) * np.sqrt((1 / 5 + 1 / 4) * noise.var(ddof=1))
+    estimate = holm(means[:, None] + noise, 1 / 4)
+    assert estimate.p_value == pytest.approx([0.06, 0.04, 0.06, 0.04])
+    assert (estimate.low > 0).tolist() == [False, True, False, True]

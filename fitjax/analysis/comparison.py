@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 ALPHA = 0.05
@@ -16,7 +17,7 @@ class Estimate(NamedTuple):
     p_value: np.ndarray  # two-sided, against a mean of 0
 
 
-def corrected_mean(values: np.ndarray, test_ratio: float, comparisons: int = 1) -> Estimate:
+def corrected_mean(values: np.ndarray, test_ratio: float, comparisons: ArrayLike = 1) -> Estimate:
     """The mean over the last axis, of folds, with Nadeau and Bengio's (2003) interval.
 
     Folds share training rows, so the variance of their mean is `(1/J + n_test/n_train) * var`,
@@ -37,9 +38,24 @@ def corrected_mean(values: np.ndarray, test_ratio: float, comparisons: int = 1) 
         variance = ((values - mean[..., None]) ** 2).sum(axis=-1, where=known) / (folds - 1)
         error = np.sqrt((1 / folds + test_ratio) * variance)
         t = np.where(mean == 0, 0, mean / error)
-    half = special.stdtrit(folds - 1, 1 - ALPHA / comparisons / 2) * error
+    half = special.stdtrit(folds - 1, 1 - ALPHA / np.asarray(comparisons) / 2) * error
     p_value = np.minimum(2 * special.stdtr(folds - 1, -np.abs(t)) * comparisons, 1)
     return Estimate(mean, mean - half, mean + half, p_value)
+
+
+def holm(differences: np.ndarray, test_ratio: float) -> Estimate:
+    """`corrected_mean` for each row of `(comparisons, folds)`, with Holm's (1979) correction.
+
+    Each interval is at the level that the procedure last tests it at, so it excludes zero exactly
+    when the adjusted p-value is below `ALPHA`.
+    """
+    raw = corrected_mean(differences, test_ratio).p_value
+    order = np.argsort(raw)  # NaN goes last, and spoils no other
+    remaining, adjusted = np.empty(len(raw)), np.empty(len(raw))
+    remaining[order] = np.arange(len(raw), 0, -1)
+    adjusted[order] = np.maximum.accumulate((raw * remaining)[order]).clip(max=1)
+    levels = np.maximum(remaining, np.count_nonzero(~(adjusted < ALPHA)))
+    return corrected_mean(differences, test_ratio, levels)._replace(p_value=adjusted)
 
 
 def advisers(scored: Sequence[np.ndarray]) -> np.ndarray:

@@ -23,6 +23,7 @@ from fitjax.engine.loop import Outcome
 from fitjax.errors import InputError
 
 LARGE_ROWS = 5_000
+FOLDS = {False: (5, 10), True: (3, 6)}  # per repeat and in all, by whether the data is large
 STEPS = 3_000  # about as many as each member takes, within the limits on epochs
 FEWEST_EPOCHS, MOST_EPOCHS = 10, 150
 PLAIN = Remedy("plain", None, [{}])
@@ -48,7 +49,7 @@ def compare(
     Every arm trains on the same rows with the same number of strengths, and the strength that is
     scored on a fold is chosen without that fold. `study.summary()` has a row for each arm, and
     `study.run` is the trained winner. The arguments are those of `sweep`. By default there are 5
-    folds, shuffled twice unless the data is large. Arms add to the recipe's own regularisers.
+    folds, or 3 on large data, shuffled twice. Arms add to the recipe's own regularisers.
     """
     problem = pose(model, data, y, recipe, validation=validation, test=test, cv=cv or 5, **keywords)
     if validation is None or problem.recipe.patience is None:
@@ -111,9 +112,9 @@ def _with_defaults(problem: Problem) -> Problem:
 
 def _folds(problem: Problem, cv: Any, repeats: int | None, seeds: Any, is_large: bool) -> Folds:
     if cv is None:
-        wanted, is_timed = 5 if is_large else 10, "time" in problem.data.roles
+        (per_repeat, wanted), is_timed = FOLDS[is_large], "time" in problem.data.roles
         most = most_folds(problem.data, problem.rows) - is_timed  # a time for the inner split
-        cv = max(2, min(wanted if is_timed else 5, most))
+        cv = max(2, min(wanted if is_timed else per_repeat, most))
         if repeats is None and not is_timed:
             repeats = -(-wanted // cv)
     folds = trials.plan_folds(problem, cv, 1 if repeats is None else repeats, seeds, stops=True)

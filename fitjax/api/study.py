@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fitjax.analysis.comparison import ALPHA, corrected_mean, mean_cost
+from fitjax.analysis.comparison import ALPHA, Estimate, corrected_mean, holm, mean_cost
 from fitjax.api import storage
 from fitjax.api.fit import fit_setting
 from fitjax.api.problem import Problem, Setting
@@ -83,7 +83,7 @@ class Study:
 
         `<metric>_low` and `_high` are 95% intervals, corrected for the overlap of folds.
         `difference` is paired by fold, in the monitored metric, against the first row; its
-        interval and `p_value` hold jointly over all networks. `outcome` reads that interval as
+        interval and `p_value` have Holm's correction. `outcome` reads that interval as
         `better`, `worse` or `tie`. `tied_with_best` does the same against the best row.
         """
         labels = [candidate.labels for candidate in self.candidates]
@@ -98,9 +98,7 @@ class Study:
             table[name] = corrected_mean(self._by_fold(name), ratio).mean
 
         if len(table) > 1:
-            others = max(sum(c.setting is not None for c in self.candidates) - 1, 1)
-            values, sign = self._by_fold(self.problem.ranking.name), self.problem.ranking.sign
-            versus = corrected_mean(values - values[0], ratio, others)
+            versus, sign = self._against(0), self.problem.ranking.sign
             table[["difference", "difference_low", "difference_high", "p_value"]] = np.transpose(
                 versus
             )
@@ -112,8 +110,7 @@ class Study:
                 "better": sign * versus.mean < 0,
             }
             table["outcome"] = np.select(list(outcomes.values()), list(outcomes), "worse")
-            best = values[self._best] if self._best is not None else np.nan
-            is_tied = corrected_mean(values - best, ratio, others).p_value >= ALPHA
+            is_tied = self._best is not None and self._against(self._best).p_value >= ALPHA
             table["tied_with_best"] = is_tied & ~outcomes["diverged"]
         return table
 
@@ -219,6 +216,18 @@ class Study:
             for c in self.candidates
         ])  # fmt: skip
 
+    def _against(self, row: int) -> Estimate:
+        """Paired differences from one row. Networks are one family of tests, references another."""
+        values = self._by_fold(self.problem.ranking.name)
+        columns = np.tile([[0.0], [0.0], [0.0], [1.0]], len(values))
+        for family in (self._is_reference, ~self._is_reference & (np.arange(len(values)) != row)):
+            columns[:, family] = holm(values[family] - values[row], self.folds.test_ratio)
+        return Estimate(*columns)
+
+    @property
+    def _is_reference(self) -> np.ndarray:
+        return np.array([candidate.setting is None for candidate in self.candidates])
+
     @functools.cached_property
     def _diverged(self) -> np.ndarray:
         statuses = self.scores["status"].to_numpy()
@@ -227,8 +236,7 @@ class Study:
     @functools.cached_property
     def _best(self) -> int | None:
         costs = mean_cost(self.problem.ranking.sign * self._by_fold(self.problem.ranking.name))
-        is_reference = np.array([candidate.setting is None for candidate in self.candidates])
-        costs[is_reference | (self._diverged > 0)] = np.inf
+        costs[self._is_reference | (self._diverged > 0)] = np.inf
         return int(costs.argmin()) if np.isfinite(costs.min()) else None
 
     @property

@@ -70,7 +70,7 @@ MODEL: Flags = {
     "model.batch_norm": (SWITCH, "normalise before each activation"),
 }
 FOLDS: Flags = {
-    "cv": ({"type": int}, "number of folds (default: 5)"),
+    "cv": ({"type": int}, "number of folds (default: 5; 3 in compare on large data)"),
     "repeats": ({"type": int}, "how many times to shuffle the rows into folds"),
     "seeds": (WORDS, "seeds to train on each fold: a count, or a list such as 3,7"),
 }
