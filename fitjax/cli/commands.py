@@ -50,7 +50,7 @@ def _usage() -> str:
     commands = "\n".join(f"  {name:9} {help}" for name, help in COMMANDS.items())
     return (
         f"usage: fitjax COMMAND DATA [options]\n\n{fj.__doc__}\n\n{commands}\n\n"
-        "Try `fitjax compare sklearn:breast_cancer`, or `fitjax COMMAND --help`."
+        "Try `fitjax compare sklearn:diabetes`, or `fitjax COMMAND --help`."
     )
 
 
