@@ -143,32 +143,19 @@ def load_data(
             )
         frame = inputs if isinstance(inputs, pd.DataFrame) else named(pd.DataFrame(inputs))
         roles |= {role: frame[name] for role, name in by_column.items()}
-        kinds: dict[str, Kind] = {}
-        typed = {}
-        for name in frame.columns.drop(unused):
-            is_category = name in forced or schema.features[name] == "category"
-            cells = frame[name]
-            cells = (
-                columns.as_categories(cells) if is_category else columns.interpret(cells, decimal)
-            )
-            typed[name] = cells
-            kinds[name] = "number" if pd.api.types.is_numeric_dtype(cells) else "category"
-        inputs, schema = (
-            pd.DataFrame(typed),
-            dataclasses.replace(schema, features=kinds, shape=None),
-        )
+        inputs, schema = _typed(frame.drop(columns=unused), schema, forced)
     if not schema.features:
         raise InputError(
             "No column is left to predict from. Check `drop`, and that the cells are separated by "
             "commas, semicolons, tabs, pipes or spaces."
         )
+    roles = {role: read_role(role, v, data.labelled, schema.decimal) for role, v in roles.items()}
     return dataclasses.replace(
         data,
         inputs=inputs,
         schema=schema,
         task=data.task if task is None and data is source else infer_task(data.labels, task),
-        roles=data.roles
-        | {role: read_role(role, v, data.labelled, schema.decimal) for role, v in roles.items()},
+        roles=data.roles | roles,
         keep=(*data.keep, *kept),
     )
 
@@ -231,6 +218,23 @@ def _labelled(
         labelled=labelled,
         roles={} if split is None else {"split": read_role("split", split, labelled)},
     )
+
+
+def _typed(
+    frame: pd.DataFrame, schema: Schema, categorical: list[str]
+) -> tuple[pd.DataFrame, Schema]:
+    """Decide which columns are numbers and which are categories."""
+    typed = {
+        name: columns.as_categories(cells)
+        if name in categorical or schema.features[name] == "category"
+        else columns.interpret(cells, schema.decimal)
+        for name, cells in frame.items()
+    }
+    kinds: dict[str, Kind] = {
+        name: "number" if pd.api.types.is_numeric_dtype(cells) else "category"
+        for name, cells in typed.items()
+    }
+    return pd.DataFrame(typed), dataclasses.replace(schema, features=kinds, shape=None)
 
 
 def _has_label(labels: pd.Series, rows: int) -> np.ndarray:
