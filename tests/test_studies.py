@@ -96,12 +96,12 @@ def test_a_sweep_pairs_folds_averages_seeds_and_refits_the_best(binary, tmp_path
     summary = study.summary()
     assert (len(study.scores), summary.l2.tolist()) == (48, [10, 0, 10, 0])
     by_fold = study.scores.loss.to_numpy().reshape(4, 6, 2).mean(axis=2)
-    d = by_fold[3] - by_fold[0]
-    t = d.mean() / np.sqrt((1 / 6 + 1 / 2) * d.var(ddof=1))
+    d = by_fold[1:] - by_fold[0]
+    t = d.mean(axis=1) / np.sqrt((1 / 6 + 1 / 2) * d.var(axis=1, ddof=1))
     raw = 2 * stats.t.sf(abs(t), 5)
-    assert summary.difference[3] == pytest.approx(d.mean())
-    assert summary.p_value.idxmin() in (1, 3)
-    assert 2 * raw - 1e-12 <= summary.p_value[3] <= 3 * raw + 1e-12
+    holm = np.maximum.accumulate(np.sort(raw) * [3, 2, 1]).clip(max=1)[raw.argsort().argsort()]
+    assert summary.difference[1:].tolist() == pytest.approx(d.mean(axis=1))
+    assert summary.p_value[1:].tolist() == pytest.approx(holm)
     best = summary.iloc[summary.loss.argmin()]
     assert (study.best_model.hidden, study.best_recipe.l2) == (best["model.hidden"], 0)
     assert_array_equal(fj.load(tmp_path).predict(binary[0]), study.refit().predict(binary[0]))

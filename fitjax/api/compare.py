@@ -13,7 +13,7 @@ from fitjax import config
 from fitjax.analysis import references
 from fitjax.analysis.comparison import advisers, mean_cost
 from fitjax.api import remedies, storage, trials
-from fitjax.api.problem import Problem, Setting, pose
+from fitjax.api.problem import USUAL_SHARE, Problem, Setting, pose
 from fitjax.api.remedies import Changes, Remedy
 from fitjax.api.study import Candidate, Study, study_folder
 from fitjax.api.trials import Folds, Trial
@@ -39,8 +39,8 @@ def compare(
     cv: Any = None,
     repeats: int | None = None,
     seeds: int | Sequence[int] = 1,
-    validation: float = 0.2,
-    test: Any = 0.2,
+    validation: float = USUAL_SHARE,
+    test: Any = USUAL_SHARE,
     out: storage.Out | None = None,
     **keywords: Any,
 ) -> Study:

@@ -8,7 +8,7 @@ import numpy as np
 
 from fitjax import config
 from fitjax.api import storage
-from fitjax.api.problem import Problem, Setting, pose
+from fitjax.api.problem import USUAL_SHARE, Problem, Setting, pose
 from fitjax.api.run import Run
 from fitjax.config import Recipe
 from fitjax.data.splits import Split
@@ -27,7 +27,7 @@ def fit(
     y: Any = None,
     *,
     recipe: Recipe | None = None,
-    validation: Any = 0.2,
+    validation: Any = USUAL_SHARE,
     test: Any = None,
     out: storage.Out | None = None,
     checkpoint_every: int | None = None,

@@ -16,6 +16,7 @@ import numpy as np
 
 from fitjax.api.problem import Problem, Setting
 from fitjax.config import Recipe
+from fitjax.engine.optimizer import Optimizer
 from fitjax.engine.population import own_code
 from fitjax.errors import InputError, MissingFileError
 from fitjax.models import network
@@ -159,10 +160,14 @@ def identity(problem: Problem, settings: list[Setting], rows: Any) -> dict[str, 
         description = describe_model(net)
         return description if description["built_in"] else net.fingerprint
 
+    # Two lambdas have one name, so a user's functions are known by what they compute.
+    @functools.cache
+    def code(optimizer: Any, schedule: Any, net: Network) -> str:
+        return own_code(Optimizer(optimizer, schedule), net, problem.data.task, problem.metrics)
+
     def recipe(setting: Setting) -> Any:
-        # Two lambdas have one name, so a user's functions are known by what they compute.
-        code = own_code(setting.recipe, setting.network, problem.data.task, problem.metrics)
-        return vars(setting.recipe), code
+        net, recipe = setting
+        return vars(recipe), code(recipe.optimizer, recipe.schedule, net)
 
     return {
         "data": problem.data.digest(),

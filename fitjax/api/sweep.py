@@ -37,7 +37,7 @@ def sweep(
     cv: Any = 5,
     repeats: int = 1,
     seeds: int | Sequence[int] = 1,
-    validation: float | None = 0.2,
+    validation: float | None = USUAL_SHARE,
     test: Any = None,
     out: storage.Out | None = None,
     **keywords: Any,

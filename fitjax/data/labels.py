@@ -1,6 +1,5 @@
 """What the target column means, and its encoding for a task."""
 
-import contextlib
 from typing import Any
 
 import numpy as np
@@ -45,9 +44,12 @@ def read_labels(
 
     words = columns.as_categories(labels)
     if not words.dropna().str.lower().isin(["true", "false"]).any():
-        with contextlib.suppress(*[InputError] * are_classes):
+        try:
             if pd.api.types.is_numeric_dtype(typed := columns.interpret(labels, decimal)):
                 return typed
+        except InputError:
+            if not are_classes:
+                raise
     keys = columns.level_keys(words)
     # `None` is a usual class, and so is `NA` among other short codes.
     missing = ["?", "n/a", "#n/a", "nan", "null"]

@@ -94,7 +94,7 @@ def populations(
     result = []
     for spec, places in groups.items():
         spec = dataclasses.replace(
-            spec, own_code=own_code(jobs[places[0]].recipe, spec.network, spec.task, metrics)
+            spec, own_code=own_code(spec.optimizer, spec.network, spec.task, metrics)
         )
         # Members on one split share its rows and its scaler.
         split_of = [(id(jobs[i].split), jobs[i].recipe.standardize) for i in places]
@@ -117,12 +117,11 @@ def populations(
     return result
 
 
-def own_code(recipe: Recipe, network: Network, task: Task, metrics: Sequence[Metric]) -> str:
+def own_code(optimizer: Optimizer, network: Network, task: Task, metrics: Sequence[Metric]) -> str:
     """Fingerprints of a user's optimiser, schedule and metrics. Tracing them also checks them."""
     traces = [(task.trace(m), m.name, m.mode) for m in metrics if m not in task.metrics]
     prints = [fingerprint(*trace) for trace in traces]
-    if callable(recipe.optimizer) or callable(recipe.schedule):
-        optimizer = Optimizer(recipe.optimizer, recipe.schedule)
+    if callable(optimizer.kind) or callable(optimizer.schedule):
         prints.append(fingerprint(optimizer.trace(network.shapes.params)))
     return " ".join(prints)
 
