@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from fitjax.errors import InputError, unknown
 
 Strength = float | Mapping[str, float]
 OPTIMIZERS = ("adam", "adamw", "rmsprop", "sgd")
+PRECHELT_RULE = re.compile(r"(GL|PQ)_?(\d*\.?\d+)|(UP)_?([1-9]\d*)", re.IGNORECASE)
 SCHEDULES = ("constant", "cosine", "warmup", "warmup_cosine")
 
 
@@ -64,6 +66,10 @@ COUNT = _number("a whole number from 1 to 2**31 - 1", lambda v: 1 <= v < 2**31, 
 WHOLE = _number("a whole number from 0 to 2**31 - 1", lambda v: 0 <= v < 2**31, Integral)
 SWITCH = Allowed("true or false", lambda v: isinstance(v, bool))
 TEXT = Allowed("a name", lambda v: isinstance(v, str))
+STOP_RULE = Allowed(
+    "GL, PQ or UP with its threshold, such as 'GL5', 'PQ0.5' or 'UP3'",
+    lambda v: isinstance(v, str) and bool(PRECHELT_RULE.fullmatch(v)),
+)
 CLASS_WEIGHT = Allowed("'balanced', a weight per class, or {label: weight}", _is_class_weight)
 
 
@@ -133,6 +139,16 @@ class Recipe:
     baseline: float | None = _setting(None, FINITE.or_none(), "only values past this are progress")
     watch_from: int = _setting(1, COUNT, "the first epoch that early stopping looks at")
     monitor: str = _setting("val_loss", TEXT, "what early stopping watches and studies rank by")
+    stop_rule: str | None = _setting(
+        None, STOP_RULE.or_none(), "one of Prechelt's rules in place of patience: GL5, PQ0.5, UP3"
+    )
+    plateau_patience: int | None = _setting(
+        None, COUNT.or_none(), "epochs without a new best before the rate is lowered"
+    )
+    plateau_factor: float = _setting(0.5, SHARE, "what the rate is then multiplied by")
+    time_budget: float | None = _setting(
+        None, POSITIVE.or_none(), "seconds of training after which it stops"
+    )
 
     shuffle: bool = _setting(True, SWITCH, "a new row order each epoch")
     standardize: bool = _setting(True, SWITCH, "scale numbers, and a regression target")
@@ -156,11 +172,20 @@ class Recipe:
         """The settings that differ from their defaults."""
         return {name: value for name, value in vars(self).items() if value != DEFAULTS[name]}
 
+    @property
+    def watches(self) -> bool:
+        """Whether validation rows have a say in training, and so cannot also score it."""
+        return self.patience is not None or self.plateau_patience is not None
+
     def __repr__(self) -> str:
         return f"Recipe({', '.join(f'{k}={v!r}' for k, v in self.changes().items())})"
 
 
 DEFAULTS = {field.name: field.default for field in dataclasses.fields(Recipe)}
+NO_STOPPING: dict[str, Any] = {"patience": None} | {
+    name: DEFAULTS[name] for name in ("min_delta", "baseline", "watch_from", "stop_rule")
+}
+NO_PLATEAU = {name: DEFAULTS[name] for name in ("plateau_patience", "plateau_factor")}
 
 
 def sized(recipe: Recipe, rows: int) -> Recipe:
@@ -179,13 +204,19 @@ def _stops(recipe: Recipe) -> bool:
     return recipe.patience is not None
 
 
+def _is_patient(recipe: Recipe) -> bool:
+    return _stops(recipe) and recipe.stop_rule is None
+
+
 _NEEDS: dict[str, tuple[str, Callable[[Recipe], bool]]] = {
     "momentum": ("the sgd or rmsprop optimizer", lambda r: r.optimizer in ("sgd", "rmsprop")),
     "nesterov": ("a `momentum` above 0", lambda r: r.momentum > 0),
     "warmup_epochs": ("a warm-up schedule", lambda r: r.schedule in ("warmup", "warmup_cosine")),
     "proximal": ("an `l1` above 0", lambda r: bool(r.l1)),
-    "min_delta": ("early stopping", _stops),
-    "baseline": ("early stopping", _stops),
+    "min_delta": ("early stopping by patience", _is_patient),
+    "baseline": ("early stopping by patience", _is_patient),
+    "stop_rule": ("early stopping, which `patience=None` turns off", _stops),
+    "plateau_factor": ("`plateau_patience`", lambda r: r.plateau_patience is not None),
     "watch_from": ("early stopping", _stops),
 }
 
@@ -196,6 +227,18 @@ def check_effects(recipes: Sequence[Recipe]) -> None:
         setting_it = [recipe for recipe in recipes if getattr(recipe, name) != DEFAULTS[name]]
         if setting_it and not any(map(is_met, setting_it)):
             raise InputError(f"`{name}` has no effect without {need}. Add that, or leave it out.")
+    patient = [recipe for recipe in recipes if recipe.patience not in (None, DEFAULTS["patience"])]
+    if patient and not any(map(_is_patient, patient)):
+        raise InputError("`stop_rule` takes the place of `patience`. Leave one out.")
+    if any(r.plateau_patience for r in recipes) and all(
+        _is_patient(r) and r.plateau_patience >= r.patience  # type: ignore[operator]
+        for r in recipes
+        if r.plateau_patience
+    ):
+        raise InputError(
+            "Early stopping would end training before a plateau lowers the rate. Make "
+            "`plateau_patience` less than `patience`."
+        )
     for recipe in recipes:
         if _stops(recipe) and recipe.epochs and recipe.watch_from > recipe.epochs:
             raise InputError(

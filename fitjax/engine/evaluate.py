@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from fitjax import keys
+from fitjax import keys, metrics
 from fitjax.data.layout import Encoded, Scaler
 from fitjax.engine.state import Member, Shared, State, Status
 from fitjax.engine.step import Spec
@@ -13,11 +13,14 @@ from fitjax.keys import Purpose
 from fitjax.models.model import Weights
 from fitjax.models.network import Network
 
+PART = "val_loss/"  # and its number
+
 
 def history_columns(spec: Spec) -> list[str]:
     """What `end_epoch` records, in order."""
     columns = [f"{part}_{metric.name}" for metric in spec.metrics for part in ("train", "val")]
-    return [*columns[:2], "penalty", "objective", *columns[2:], "learning_rate"]
+    parts = [f"{PART}{part}" for part in range(spec.parts)]
+    return [*columns[:2], "penalty", "objective", *columns[2:], "learning_rate", *parts]
 
 
 def predict(network: Network, weights: Weights, scaler: Scaler, rows: Encoded) -> jax.Array:
@@ -40,7 +43,7 @@ def end_epoch(
     record = {
         "penalty": spec.optimizer.penalty(hyper, params),
         "objective": state.objective / share.counts.train,
-        "learning_rate": spec.optimizer.rate(hyper, last_step, steps_per_epoch),
+        "learning_rate": spec.rate(state, hyper, last_step, steps_per_epoch),
     }
     # Both sets are measured as one, under two masks, which halves what there is to compile.
     rows = jnp.concatenate([shared.rows.sample, shared.rows.validation], axis=1)[share.place]
@@ -52,11 +55,24 @@ def end_epoch(
     for metric in spec.metrics:
         both = jax.vmap(metric.function, (None, None, 0))(outputs, targets, masks)
         record[f"train_{metric.name}"], record[f"val_{metric.name}"] = both
+    if spec.parts:  # any two epochs can then be compared in pairs, with no loss kept for each row
+        in_part = positions[1][None] % spec.parts == np.arange(spec.parts)[:, None]
+        losses = spec.task.losses(outputs, targets)
+        by_part = jax.vmap(metrics.mean, (None, 0))(losses, masks[1:] * in_part)
+        record |= {f"{PART}{part}": by_part[part] for part in range(spec.parts)}
 
     diverged = ~jnp.isfinite(record["train_loss"] + record["objective"])
     watched = jnp.where(diverged, jnp.nan, record[spec.monitor])
     stopper, is_best = spec.stopper(hyper).update(state.stopper, watched)
     stops_early = jnp.isfinite(hyper.get("patience", jnp.inf))
+    prechelt, plateau = state.prechelt, state.plateau
+    if prechelt is not None:
+        rule = spec.prechelt(hyper)
+        prechelt, stop = rule.update(prechelt, record["train_loss"], record["val_loss"])
+        stopper = stopper._replace(stopped=stopper.stopped | (stop & (stopper.best_epoch > 0)))
+        stops_early |= jnp.isfinite(jnp.array([rule.gl, rule.pq, rule.up])).any()
+    if plateau is not None:
+        plateau = spec.plateau(hyper).update(plateau, watched)
     is_last = stopper.stopped | (state.epoch + 1 == hyper["epochs"])
     diverged |= stops_early & is_last & (stopper.best_epoch == 0)  # never a finite value to watch
     status = jnp.where(diverged, Status.DIVERGED.value, stopper.stopped * Status.STOPPED.value)
@@ -69,6 +85,8 @@ def end_epoch(
         best=optax.tree.where(keep, weights, state.best),
         best_epoch=jnp.where(keep, state.epoch + 1, state.best_epoch),
         stopper=optax.tree.where(live, stopper, state.stopper),
+        prechelt=optax.tree.where(live, prechelt, state.prechelt),
+        plateau=optax.tree.where(live, plateau, state.plateau),
         status=jnp.where(live, status.astype(state.status.dtype), state.status),
     )
     return ended, jnp.stack([jnp.float32(record[column]) for column in history_columns(spec)])

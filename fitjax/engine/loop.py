@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -26,7 +27,7 @@ class Outcome:
     """How one member ended.
 
     Attributes:
-        status: `completed`, `stopped`, `diverged` or `interrupted`.
+        status: `completed`, `stopped`, `diverged`, `interrupted` or `pruned`.
         best_epoch: The epoch of `weights`.
         history: A value for each epoch that it ran, by column.
         outputs: Of `weights`, on the scored rows.
@@ -59,12 +60,14 @@ class Hooks(NamedTuple):
         resume: Given the shapes of a wave's state, returns a snapshot to go on from, if any.
         after_round: Given the epoch, whether it is the last, and a way to take a snapshot.
         every: Rounds end at each multiple of this many epochs.
+        prune: Given the places of a wave's members and their history, says which to give up.
     """
 
     progress: Callable[[int], None] = lambda epochs: None
     resume: Callable[[State], Snapshot | None] = lambda shapes: None
     after_round: Callable[[int, bool, Callable[[], Snapshot]], None] = lambda *_: None
     every: int | None = None
+    prune: Callable[[np.ndarray, dict[str, np.ndarray]], np.ndarray] | None = None
 
 
 class Pass(NamedTuple):
@@ -75,9 +78,13 @@ class Pass(NamedTuple):
     state: State
 
 
-def plan_for(population: Population, mesh: tuple[int, int] | None) -> Plan:
+def plan_for(
+    population: Population, mesh: tuple[int, int] | None, members: int | None = None
+) -> Plan:
+    """Populations that are planned for one number of `members` can share a program."""
     rows = Rows(*(indices.shape[1] for indices in population.shared.rows))
-    return make_plan(population.spec, len(population.jobs), rows, mesh)
+    thins_out = bool({"patience", "stop_rule"} & population.hyper.keys()) or members is not None
+    return make_plan(population.spec, members or len(population.jobs), rows, mesh, thins_out)
 
 
 def train(population: Population, plan: Plan, hooks: Hooks) -> Iterator[Outcome]:
@@ -86,7 +93,7 @@ def train(population: Population, plan: Plan, hooks: Hooks) -> Iterator[Outcome]
     with ThreadPoolExecutor(plan.threads, "fitjax-pass") as pool:
         for first in range(0, len(population.jobs), plan.members_per_wave):
             members = population.members(slice(first, first + plan.members_per_wave))
-            ended = _train_wave(placed, members, pool, hooks)
+            ended = _train_wave(placed, members, first, pool, hooks)
             outputs = placed.score(members, ended.state)
             for i, count in enumerate(members.share.counts.scored):
                 scored = next(outputs)[:count]
@@ -118,6 +125,11 @@ class _Placed:
             (population.shared, population.given, first_steps), everywhere(plan.mesh)
         )
         self.program = compile_program(population, plan)
+
+    def when_compiled(self) -> float:
+        """Wait for the training program, and return the time."""
+        self.program.advance.result(), self.program.end_epoch.result()
+        return time.monotonic()
 
     def pack(self, members: Member, state: State | None, places: np.ndarray) -> Iterator[Pass]:
         """Put the members at `places` into passes, with this state or else their first."""
@@ -157,7 +169,7 @@ class _Placed:
 
 
 def _train_wave(
-    placed: _Placed, members: Member, pool: ThreadPoolExecutor, hooks: Hooks
+    placed: _Placed, members: Member, first: int, pool: ThreadPoolExecutor, hooks: Hooks
 ) -> Snapshot:
     plan, size, limit = placed.plan, len(members.seed), members.hyper["epochs"]
 
@@ -170,6 +182,9 @@ def _train_wave(
     history, epoch, live = [past], len(past), state.is_training(members.hyper)
     passes = list(placed.pack(members, state if resumed else None, np.flatnonzero(live)))
 
+    ended = np.full(size, Status.RUNNING, np.int8)  # by the host, so they must leave the devices
+    budget, started = members.hyper.get("time_budget", np.inf), placed.when_compiled()
+
     def epochs_left() -> int:
         return int(((limit - epoch) * live).sum())
 
@@ -178,7 +193,11 @@ def _train_wave(
             newer = jax.tree.leaves(jax.device_get(this.state))
             for leaf, new in zip(jax.tree.leaves(state), newer, strict=True):
                 leaf[this.places] = new
+        np.copyto(state.status, ended, where=ended != Status.RUNNING)
         return Snapshot(state, np.concatenate(history))
+
+    def end(these: np.ndarray, status: Status) -> None:
+        ended[live & these], live[these] = status, False
 
     hooks.progress(int(limit.sum()) - epochs_left())
     while left := epochs_left():
@@ -191,9 +210,14 @@ def _train_wave(
         for i, (this, rows, status) in enumerate(results):
             passes[i], history[-1][:, this.places] = this, rows
             live[this.places] = (status == Status.RUNNING) & (epoch < limit[this.places])
+        end(np.broadcast_to(time.monotonic() - started > budget, size), Status.STOPPED)
+        if hooks.prune:
+            columns = zip(placed.columns, np.concatenate(history).T, strict=True)
+            end(hooks.prune(first + np.arange(size), dict(columns)), Status.PRUNED)
         hooks.progress(left - epochs_left())
         hooks.after_round(epoch, not live.any(), snapshot)
         # Passes keep their width, so dropping members compiles nothing.
-        if 0 < math.ceil(live.sum() / plan.members_per_pass) <= REPACK_SHARE * len(passes):
+        fits = math.ceil(live.sum() / plan.members_per_pass) <= REPACK_SHARE * len(passes)
+        if live.any() and (fits or any(ended[this.places].any() for this in passes)):
             passes = list(placed.pack(members, snapshot().state, np.flatnonzero(live)))
     return snapshot()

@@ -26,6 +26,7 @@ MOST_EPOCHS_PER_ROUND = 10
 # Rough speeds. They only have to tell a microsecond from a millisecond.
 FLOPS = {"cpu": 2e10, "accelerator": 1e13}
 ROUND_SECONDS, THREAD_SECONDS, DATA_AXIS_SECONDS = 0.25, 2e-4, 1e-3
+SHORT_PASS_SECONDS = 5e-3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,8 +54,13 @@ class Plan:
     block: int
 
 
-def make_plan(spec: Spec, members: int, rows: Rows, mesh_shape: tuple[int, int] | None) -> Plan:
-    """Plan for `members`, given the most rows that any has in each set."""
+def make_plan(
+    spec: Spec, members: int, rows: Rows, mesh_shape: tuple[int, int] | None, thins_out: bool
+) -> Plan:
+    """Plan for `members`, given the most rows that any has in each set.
+
+    A population `thins_out` if some of its members are likely to end long before others.
+    """
     network, device = spec.network, jax.devices()[0]
     on_cpu = device.platform == "cpu"
     steps = -(-rows.train // spec.batch_size)
@@ -90,6 +96,8 @@ def make_plan(spec: Spec, members: int, rows: Rows, mesh_shape: tuple[int, int] 
         if network.convolves
         else max(1, int(min(pass_bytes / member_bytes, wave_bytes / measure_bytes)))
     )
+    if thins_out and on_cpu:  # only whole passes can be dropped, so they are kept short
+        widest = min(widest, shards * math.ceil(SHORT_PASS_SECONDS / (steps * step_seconds)))
     passes = _round_up(-(-members // widest), threads)
     width = _round_up(-(-members // passes), shards)
     wave_passes = _round_up(max(1, int(shards * wave_bytes / (width * state_bytes))), threads)

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import pandas as pd
 
-from fitjax.config import Recipe
+from fitjax.config import PRECHELT_RULE, Recipe
 from fitjax.data.labels import encode_labels
 from fitjax.data.layout import Encoded, Layout, Scaler, fit_scaler
 from fitjax.data.splits import Split
@@ -28,7 +28,9 @@ TRAIN_SAMPLE = 4096  # most rows on which `train_loss` is measured
 ADAMW_DECAY = 1e-4  # optax's default
 WARMUP_SHARE = 0.05
 # The value at which a traced setting is off, where that is not 0.
-NEUTRAL = {"max_norm": math.inf, "clip_norm": math.inf, "patience": math.inf, "class_weight": 1.0}
+NEUTRAL = {"class_weight": 1.0} | dict.fromkeys(
+    ("max_norm", "clip_norm", "patience", "stop_rule", "plateau", "time_budget"), math.inf
+)
 
 
 class Job(NamedTuple):
@@ -37,6 +39,7 @@ class Job(NamedTuple):
     network: Network
     recipe: Recipe  # with its sizes filled in, and the member's own seed
     split: Split
+    parts: int = 0  # see `Spec`
 
 
 @dataclasses.dataclass(frozen=True)
@@ -139,6 +142,7 @@ def _spec(job: Job, task: Task, metrics: tuple[Metric, ...], features: tuple[int
         shuffle=recipe.shuffle,
         metrics=metrics if watched in metrics else (*metrics, watched),
         monitor=monitor,
+        parts=job.parts,
     )
 
 
@@ -155,7 +159,8 @@ def _hyper(job: Job, spec: Spec, examples: Examples) -> Hyper:
     if decay is None and recipe.optimizer == "adamw":
         decay = ADAMW_DECAY
     hyper: Hyper = {"learning_rate": recipe.learning_rate, "epochs": recipe.epochs}
-    for name in ("momentum", "clip_norm", "input_dropout", "input_noise", "label_smoothing"):
+    numbers = ("momentum", "clip_norm", "input_dropout", "input_noise", "label_smoothing")
+    for name in (*numbers, "time_budget"):
         if getattr(recipe, name):
             hyper[name] = getattr(recipe, name)
     if recipe.schedule in ("warmup", "warmup_cosine"):
@@ -164,6 +169,11 @@ def _hyper(job: Job, spec: Spec, examples: Examples) -> Hyper:
         no_baseline = math.inf if spec.stopper({}).mode == "min" else -math.inf
         hyper |= {name: getattr(recipe, name) for name in ("patience", "min_delta", "watch_from")}
         hyper["baseline"] = no_baseline if recipe.baseline is None else recipe.baseline
+        if rule := PRECHELT_RULE.fullmatch(recipe.stop_rule or ""):
+            name, threshold = filter(None, rule.groups())
+            hyper |= {"patience": math.inf, "stop_rule": {name.lower(): float(threshold)}}
+    if recipe.plateau_patience:
+        hyper["plateau"] = {"patience": recipe.plateau_patience, "factor": recipe.plateau_factor}
     if recipe.class_weight is not None:
         hyper["class_weight"] = _class_weight(
             recipe.class_weight, task, examples.targets[job.split.train]

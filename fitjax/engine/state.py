@@ -10,7 +10,7 @@ from fitjax.data.layout import Encoded, Scaler
 from fitjax.metrics import Array
 from fitjax.models.model import Weights
 from fitjax.paths import PyTree
-from fitjax.regularize import StopState
+from fitjax.regularize import PlateauState, PrecheltState, StopState
 
 # Traced settings by name: a number, or numbers by path. One that is off for every member of a
 # population is absent, and costs nothing.
@@ -21,6 +21,7 @@ class Status(enum.IntEnum):
     RUNNING = 0
     STOPPED = 1
     DIVERGED = 2
+    PRUNED = 3
 
 
 class Rows(NamedTuple):
@@ -75,6 +76,8 @@ class State(NamedTuple):
     best: Weights  # the weights to hand over: the best so far, or the latest without stopping
     best_epoch: Array
     stopper: StopState
+    prechelt: PrecheltState | None  # like a setting, absent unless some member uses it
+    plateau: PlateauState | None
     status: Array
 
     def is_training(self, hyper: Hyper) -> Array:

@@ -67,6 +67,7 @@ class Spec:
     shuffle: bool
     metrics: tuple[Metric, ...]
     monitor: str
+    parts: int = 0  # of the validation rows, each with a loss of its own in the history
     method: Method = Method()
     own_code: str = ""  # so that a user's function whose globals changed is compiled anew
 
@@ -75,6 +76,17 @@ class Spec:
         names = ("patience", "min_delta", "baseline", "watch_from")
         traced = {name: hyper[name] for name in names if name in hyper}
         return regularize.EarlyStopping(**{"patience": jnp.inf, **traced}, mode=metric.mode)
+
+    def prechelt(self, hyper: Hyper) -> regularize.Prechelt:
+        return regularize.Prechelt(**hyper["stop_rule"])
+
+    def plateau(self, hyper: Hyper) -> regularize.Plateau:
+        return regularize.Plateau(**hyper["plateau"], mode=self.stopper(hyper).mode)
+
+    def rate(self, state: State, hyper: Hyper, step: jax.Array, steps: jax.Array) -> jax.Array:
+        """The learning rate at `step`, where an epoch has `steps` of them."""
+        rate = self.optimizer.rate(hyper, step, steps)
+        return rate if state.plateau is None else rate * state.plateau.scale
 
 
 def start(spec: Spec, member: Member, given: Weights) -> State:
@@ -92,6 +104,8 @@ def start(spec: Spec, member: Member, given: Weights) -> State:
         best=weights,
         best_epoch=jnp.int32(0),
         stopper=spec.stopper(member.hyper).init(),
+        prechelt=spec.prechelt(member.hyper).init() if "stop_rule" in member.hyper else None,
+        plateau=spec.plateau(member.hyper).init() if "plateau" in member.hyper else None,
         status=jnp.int8(Status.RUNNING),
     )
 
@@ -155,7 +169,7 @@ def advance(
             targets = (targets - scaler.target_center) / scaler.target_deviation
         batch = place(Batch(scaler.inputs(shared.inputs.take(rows)), targets, weight))
 
-        rate = spec.optimizer.rate(hyper, state.epoch * steps_per_epoch + number, steps_per_epoch)
+        rate = spec.rate(state, hyper, state.epoch * steps_per_epoch + number, steps_per_epoch)
         key = jax.random.fold_in(epoch_key, number)
         *moved, value = step(spec, weights, optimizer, batch, hyper, rate, key)
         # A zero loss would still move Adam, so the whole state is held.

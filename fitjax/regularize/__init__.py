@@ -16,6 +16,7 @@ over parameter paths to numbers. Chain the transforms in this order:
 from fitjax.regularize.constraints import max_norm, weight_decay
 from fitjax.regularize.noise import dropout, gaussian_noise
 from fitjax.regularize.penalties import l1, l1_l2, l2, penalty
+from fitjax.regularize.progress import Plateau, PlateauState, Prechelt, PrecheltState
 from fitjax.regularize.proximal import (
     adam_step_size,
     group_l1,
@@ -27,6 +28,10 @@ from fitjax.regularize.stopping import EarlyStopping, StopState
 
 __all__ = [
     "EarlyStopping",
+    "Plateau",
+    "PlateauState",
+    "Prechelt",
+    "PrecheltState",
     "StopState",
     "adam_step_size",
     "dropout",
