@@ -9,22 +9,14 @@ shufflings of five folds, and the score with the labels shuffled (AUC, or R2).
 import argparse
 
 import numpy as np
-from sklearn import compose, impute, linear_model, metrics, model_selection, pipeline, preprocessing
+from peers import linear_model
+from sklearn import metrics, model_selection
 
 import fitjax as fj
 
 
 def linear_loss(data, results, folds):
-    categories = results["categories"]
-    numbers = [name for name in results["features"] if name not in categories]
-    scaled = pipeline.make_pipeline(impute.SimpleImputer(), preprocessing.StandardScaler())
-    one_hot = preprocessing.OneHotEncoder(handle_unknown="ignore", sparse_output=False)
-    model = pipeline.make_pipeline(
-        compose.make_column_transformer((scaled, numbers), (one_hot, categories)),
-        linear_model.LogisticRegression(max_iter=1000)
-        if data.task.classes
-        else linear_model.Ridge(),
-    )
+    model = linear_model(data, results)
     method = "predict_proba" if data.task.classes else "predict"
     loss = metrics.log_loss if data.task.classes else metrics.mean_squared_error
     outputs = model_selection.cross_val_predict(

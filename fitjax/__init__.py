@@ -10,12 +10,17 @@ from fitjax.version import __version__
 
 if TYPE_CHECKING:
     from fitjax import regularize
+    from fitjax.analysis.diagnosis import Diagnosis
+    from fitjax.api.ablate import ablate
     from fitjax.api.compare import compare
+    from fitjax.api.curve import curve
+    from fitjax.api.diagnose import diagnose
     from fitjax.api.fit import fit
     from fitjax.api.run import Run
     from fitjax.api.saved import load
     from fitjax.api.study import Study
     from fitjax.api.sweep import cross_validate, sweep
+    from fitjax.api.tune import tune
     from fitjax.data.dataset import Dataset, load_data
     from fitjax.metrics import Metric
     from fitjax.models.dense import MLP, Linear
@@ -24,6 +29,7 @@ __all__ = [
     "MLP",
     "DataWarning",
     "Dataset",
+    "Diagnosis",
     "InputError",
     "Linear",
     "Metric",
@@ -32,29 +38,38 @@ __all__ = [
     "Study",
     "TrainingError",
     "__version__",
+    "ablate",
     "compare",
     "cross_validate",
+    "curve",
+    "diagnose",
     "fit",
     "load",
     "load_data",
     "regularize",
     "sweep",
+    "tune",
 ]
 
 # Imported on first use, so that `fitjax --help` and config errors need not wait for JAX.
 _HOMES = {
     "Dataset": "data.dataset",
+    "Diagnosis": "analysis.diagnosis",
     "Linear": "models.dense",
     "MLP": "models.dense",
     "Metric": "metrics",
     "Run": "api.run",
     "Study": "api.study",
+    "ablate": "api.ablate",
     "compare": "api.compare",
     "cross_validate": "api.sweep",
+    "curve": "api.curve",
+    "diagnose": "api.diagnose",
     "fit": "api.fit",
     "load": "api.saved",
     "load_data": "data.dataset",
     "sweep": "api.sweep",
+    "tune": "api.tune",
 }
 
 

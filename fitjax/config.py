@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from fitjax.errors import InputError, unknown
 
 Strength = float | Mapping[str, float]
+MOST_BINS = 256
 OPTIMIZERS = ("adam", "adamw", "rmsprop", "sgd")
 PRECHELT_RULE = re.compile(r"(GL|PQ)_?(\d*\.?\d+)|(UP)_?([1-9]\d*)", re.IGNORECASE)
 SCHEDULES = ("constant", "cosine", "warmup", "warmup_cosine")
@@ -64,6 +65,7 @@ RATE = _number("a number from 0 up to, but not including, 1", lambda v: 0 <= v <
 SHARE = _number("a share between 0 and 1", lambda v: 0 < v < 1)
 COUNT = _number("a whole number from 1 to 2**31 - 1", lambda v: 1 <= v < 2**31, Integral)
 WHOLE = _number("a whole number from 0 to 2**31 - 1", lambda v: 0 <= v < 2**31, Integral)
+BINS = _number("a whole number from 2 to 256", lambda v: 2 <= v <= MOST_BINS, Integral)
 SWITCH = Allowed("true or false", lambda v: isinstance(v, bool))
 TEXT = Allowed("a name", lambda v: isinstance(v, str))
 STOP_RULE = Allowed(
@@ -152,6 +154,9 @@ class Recipe:
 
     shuffle: bool = _setting(True, SWITCH, "a new row order each epoch")
     standardize: bool = _setting(True, SWITCH, "scale numbers, and a regression target")
+    bins: int | None = _setting(
+        None, BINS.or_none(), "also give each number as this many ramps between its quantiles"
+    )
     seed: int = _setting(0, WHOLE, "seeds the splits, starting weights, row order and masks")
 
     def __post_init__(self) -> None:

@@ -81,9 +81,19 @@ class Task:
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         if not self.classes:
             raise InputError("A regression model has no class probabilities. Use `predict`.")
+        return np.exp(self._log_probabilities(logits))
+
+    def average(self, outputs: Sequence[np.ndarray]) -> np.ndarray:
+        """Several models' mean prediction, or the logits of their mean probabilities."""
+        if len(outputs) == 1 or not self.classes:
+            return np.mean(outputs, axis=0)
+        logs = np.logaddexp.reduce([self._log_probabilities(each) for each in outputs])
+        return self.shape_outputs(logs - np.log(len(outputs)), len(logs))
+
+    def _log_probabilities(self, logits: np.ndarray) -> np.ndarray:
         if self.kind == "binary":
             logits = np.stack([np.zeros_like(logits), logits], axis=-1)
-        return np.exp(metrics.log_softmax(logits.astype(np.float64)))
+        return metrics.log_softmax(logits.astype(np.float64))
 
     def trace(self, metric: Metric) -> Any:
         """What a user's metric computes, on a few rows of this task."""

@@ -1,13 +1,16 @@
 """A linear model and boosted trees, to show what a network has to beat."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 
 from fitjax.tasks import Task
 
 REFERENCES = ("linear", "boosted trees")
+CONSTANT = "constant"
 MOST_ROWS = 20_000
+QUICK_TREES = 160
 FLOOR = 1e-7  # for the probability of a class that a reference never saw
 
 
@@ -18,22 +21,39 @@ def reference_outputs(
     targets: np.ndarray,
     weights: np.ndarray | None,
     scored: np.ndarray,
+    quick: bool = False,
 ) -> np.ndarray:
-    """Fit scikit-learn's model at its defaults, and predict `scored` as a network would."""
-    from sklearn import dummy, ensemble, exceptions, linear_model
+    """Fit scikit-learn's model at its defaults, and predict `scored` as a network would.
+
+    `quick` trees are fewer and smaller, and always stop early. A verdict must come at once, and
+    needs a reference that does not overfit small data itself.
+    """
+    counts = np.unique(targets, return_counts=True)[1]
+    if name == CONSTANT or len(counts) == 1:
+        return _constant(task, targets, len(scored))
+
+    from sklearn import ensemble, exceptions, linear_model
     from threadpoolctl import threadpool_limits
 
-    counts = np.unique(targets, return_counts=True)[1]
+    options: dict[str, Any] = {"random_state": 0}
+    if quick:
+        rounds = max(QUICK_TREES // task.outputs, 15)
+        options |= {"max_iter": rounds, "learning_rate": 0.15 if rounds > 60 else 0.3}
+        options |= {
+            "max_leaf_nodes": int(np.clip(len(targets) / 150, 4, 24)),
+            "l2_regularization": 1.0,
+        }
+        # The rows that it holds out must have room for every class.
+        has_room = len(targets) > 20 * max(len(task.classes), 2)
+        options |= {"early_stopping": has_room, "validation_fraction": 0.15, "n_iter_no_change": 5}
     if not task.classes:
-        trees = ensemble.HistGradientBoostingRegressor(random_state=0)
+        trees = ensemble.HistGradientBoostingRegressor(**options)
         model = linear_model.Ridge() if name == "linear" else trees
-    elif len(counts) == 1:
-        model = dummy.DummyClassifier()
     elif name == "linear":
         model = linear_model.LogisticRegression(max_iter=500)
     else:  # its own early stopping needs two rows of every class
-        stops = "auto" if counts.min() > 1 else False
-        model = ensemble.HistGradientBoostingClassifier(early_stopping=stops, random_state=0)
+        options |= {} if counts.min() > 1 else {"early_stopping": False}
+        model = ensemble.HistGradientBoostingClassifier(**options)
 
     # OpenMP gains little at this size, and is many times slower when a core is busy.
     with threadpool_limits(1), warnings.catch_warnings():
@@ -44,3 +64,10 @@ def reference_outputs(
         probabilities = np.zeros((len(scored), len(task.classes)))
         probabilities[:, model.classes_] = model.predict_proba(scored)
     return task.shape_outputs(np.log(probabilities.clip(FLOOR)), len(scored))
+
+
+def _constant(task: Task, targets: np.ndarray, rows: int) -> np.ndarray:
+    if not task.classes:
+        return np.full(rows, targets.mean(dtype=np.float64))
+    shares = np.bincount(targets, minlength=len(task.classes)).clip(0.5) / len(targets)
+    return task.shape_outputs(np.tile(np.log(shares), (rows, 1)), rows)

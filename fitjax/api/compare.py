@@ -2,34 +2,36 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
-from fitjax import config
+from fitjax import config, files
 from fitjax.analysis import references
-from fitjax.analysis.comparison import advisers, mean_cost
+from fitjax.analysis.comparison import advisers, corrected_mean, mean_cost
 from fitjax.api import remedies, storage, trials
-from fitjax.api.problem import USUAL_SHARE, Problem, Setting, pose
+from fitjax.api.call import recorded
+from fitjax.api.examine import REFERENCE
+from fitjax.api.problem import LARGE_ROWS, USUAL_SHARE, Problem, Setting, pose
 from fitjax.api.remedies import Changes, Remedy
-from fitjax.api.study import Candidate, Study, study_folder
+from fitjax.api.scoreboard import Candidate, Scoreboard
+from fitjax.api.study import Design, Study, study_folder
 from fitjax.api.trials import Folds, Trial
 from fitjax.config import Recipe
 from fitjax.data.splits import most_folds
 from fitjax.engine.loop import Outcome
 from fitjax.errors import InputError
 
-LARGE_ROWS = 5_000
 FOLDS = {False: (5, 10), True: (3, 6)}  # per repeat and in all, by whether the data is large
 STEPS = 3_000  # about as many as each member takes, within the limits on epochs
 FEWEST_EPOCHS, MOST_EPOCHS = 10, 150
 PLAIN = Remedy("plain", None, [{}])
-NO_STOPPING = {"patience": None, "min_delta": 0.0, "baseline": None, "watch_from": 1}
 
 
+@recorded("compare")
 def compare(
     model: Any,
     data: Any,
@@ -48,10 +50,13 @@ def compare(
 
     Every arm trains on the same rows with the same number of strengths, and the strength that is
     scored on a fold is chosen without that fold. `study.summary()` has a row for each arm, and
-    `study.run` is the trained winner. The arguments are those of `sweep`. By default there are 5
-    folds, or 3 on large data, shuffled twice. Arms add to the recipe's own regularisers.
+    `study.run` is the winner, as an average of ten networks. The arguments are those of `sweep`.
+    By default there are 5 folds, or 3 on large data, shuffled twice. Arms add to the recipe's own
+    regularisers.
     """
     problem = pose(model, data, y, recipe, validation=validation, test=test, cv=cv or 5, **keywords)
+    if problem.recipe.stop_rule:
+        raise InputError("`compare` stops by `patience`. Leave `stop_rule` out, or `sweep` it.")
     if validation is None or problem.recipe.patience is None:
         raise InputError(
             "`compare` tries early stopping as an arm of its own, and trains the plain model "
@@ -68,17 +73,18 @@ def compare(
 
     batches = [_trials(problem, folds, arm) for arm in [PLAIN, *arms]]
     settings = [_setting(problem, changes) for arm in [PLAIN, *arms] for changes in arm.strengths]
-    config.check_effects([setting.recipe for setting in settings])
+    problem.check(settings)
     # A program for each arm skips the others' work, but only a long run on a CPU repays compiling.
     apart = is_large and jax.default_backend() == "cpu"
     train = trials.prepare(problem, folds, batches if apart else [[*itertools.chain(*batches)]])
-    details = {
+    details: dict[str, Any] = {
         "strengths": budget,
         "smaller_budget": is_large,
         "skipped": skipped,
-        "given": storage.plain(remedies.in_recipe(problem.recipe)),
+        "given": files.plain(remedies.in_recipe(problem.recipe)),
     }
-    with study_folder(out, "compare", problem, folds, settings) as folder:
+    design = Design(settings)
+    with study_folder(out, "compare", problem, folds, design) as folder:
         done = train("networks", folder)
         first = len(batches[0])
         places = np.arange(first, len(done)).reshape(len(arms), budget, len(folds), -1)
@@ -92,12 +98,16 @@ def compare(
             members = own_places[chosen, range(len(folds))]
             candidates.append(_candidate(problem, arm.name, overall, members))
 
-        study = Study("compare", problem, folds, settings, done, candidates, details)
-        study = _with_combined(study, arms, costs, trusted, folder)
-        study = _with_references(study, folder)
+        details["by_strength"] = {
+            arm.name: _by_strength(arm, problem.ranking.sign * own_costs, folds)
+            for arm, own_costs in zip(arms, costs, strict=True)
+        }
+        board = _with_combined(
+            Scoreboard(problem, folds, done, candidates), arms, costs, trusted, folder
+        )
+        study = Study("compare", _with_references(board, folder), design, details)
         if folder:
             study.write_files(folder)
-        study.refit()
     return study
 
 
@@ -120,13 +130,11 @@ def _folds(problem: Problem, cv: Any, repeats: int | None, seeds: Any, is_large:
     folds = trials.plan_folds(problem, cv, 1 if repeats is None else repeats, seeds, stops=True)
     if len(folds) < 2:
         raise InputError("`compare` chooses strengths on other folds, so `cv` must give 2 or more.")
-    # Arms that never stop give up the inner split too, so that all train on the same rows.
-    whole = [split._replace(validation=split.scored) for split in folds.stopping]
-    return dataclasses.replace(folds, whole=whole)
+    return folds.on_equal_rows()
 
 
 def _setting(problem: Problem, changes: Changes) -> Setting:
-    return problem.setting(changes if "patience" in changes else {**NO_STOPPING, **changes})
+    return problem.setting(changes if "patience" in changes else {**config.NO_STOPPING, **changes})
 
 
 def _labels(name: str, changes: Changes) -> dict[str, Any]:
@@ -155,22 +163,27 @@ def _cost(problem: Problem, trial: Trial) -> float:
     return problem.ranking.sign * scores[problem.ranking.name]
 
 
-def _extended(study: Study, more: list[Trial], candidate: Candidate) -> Study:
-    """`candidate` counts its members within `more`."""
-    moved = candidate._replace(members=[len(study.trials) + i for i in candidate.members])
-    return dataclasses.replace(
-        study, trials=[*study.trials, *more], candidates=[*study.candidates, moved]
-    )
+def _by_strength(arm: Remedy, scores: np.ndarray, folds: Folds) -> list[dict[str, Any]]:
+    """From weak to strong, given the scores as `(strengths, folds)`."""
+    estimates = np.transpose(corrected_mean(scores, folds.test_ratio)[:3])
+    return [
+        files.plain({"strength": changes, "mean": mean, "low": low, "high": high})
+        for changes, (mean, low, high) in zip(arm.strengths, estimates, strict=True)
+    ]
 
 
 def _with_combined(
-    study: Study, arms: list[Remedy], costs: np.ndarray, trusted: np.ndarray, folder: Path | None
-) -> Study:
+    board: Scoreboard,
+    arms: list[Remedy],
+    costs: np.ndarray,
+    trusted: np.ndarray,
+    folder: Path | None,
+) -> Scoreboard:
     """Train on each fold the mixes that its advisers suggest, and choose on its inner split.
 
     Other folds cannot choose among them: their own mixes were made from this fold's scores.
     """
-    problem, folds, metric = study.problem, study.folds, study.problem.ranking
+    problem, folds, metric = board.problem, board.folds, board.problem.ranking
 
     def mixes(among: np.ndarray | slice) -> Remedy:
         means = np.array([mean_cost(own_costs, among) for own_costs in costs])
@@ -192,29 +205,18 @@ def _with_combined(
     chosen = np.nan_to_num(inner_costs, nan=np.inf).argmin(axis=0)
     overall = mixes(slice(None)).strengths[mean_cost(inner_costs).argmin()]
     members = places[range(len(folds)), chosen]
-    return _extended(study, done, _candidate(problem, "combined", overall, members))
+    return board.extended(done, _candidate(problem, "combined", overall, members))
 
 
-def _with_references(study: Study, folder: Path | None) -> Study:
-    examples, seed, splits = study.problem.examples, study.problem.recipe.seed, study.folds.whole
-
-    def outcomes(name: str) -> Iterator[Outcome]:
-        for split in splits:
-            train = np.random.default_rng(seed).permutation(split.train)[: references.MOST_ROWS]
-            scaler = examples.scaler(train, standardize=True)
-            inputs, scored = (
-                scaler.inputs(examples.inputs.take(rows)).reshape(len(rows), -1)
-                for rows in (train, split.scored)
-            )
-            weights = None if examples.sample_weight is None else examples.sample_weight[train]
-            outputs = references.reference_outputs(
-                name, examples.task, inputs, examples.targets[train], weights, scored
-            )
-            yield Outcome("completed", 0, {}, outputs)
-
+def _with_references(board: Scoreboard, folder: Path | None) -> Scoreboard:
+    problem, splits = board.problem, board.folds.whole
     for name in references.REFERENCES:
-        labels = _labels(f"reference: {name}", {})
-        kept = trials.remembered(folder, name.replace(" ", "-"), outcomes(name))
-        more = [Trial(labels, None, seed, *pair) for pair in zip(splits, kept, strict=True)]
-        study = _extended(study, more, Candidate(labels, range(len(more)), None))
-    return study
+        labels = _labels(f"{REFERENCE}{name}", {})
+        outcomes = (Outcome("completed", 0, {}, problem.reference(name, split)) for split in splits)
+        kept = trials.remembered(folder, name.replace(" ", "-"), outcomes)
+        more = [
+            Trial(labels, None, problem.recipe.seed, *pair)
+            for pair in zip(splits, kept, strict=True)
+        ]
+        board = board.extended(more, Candidate(labels, range(len(more)), None))
+    return board

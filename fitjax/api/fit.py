@@ -1,16 +1,22 @@
 """`fit`: a population of one, which can be saved and continued."""
 
 import dataclasses
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitjax import config
-from fitjax.api import storage
+from fitjax import config, files
+from fitjax.analysis.calibration import fit_temperature
+from fitjax.analysis.diagnosis import Diagnosis
+from fitjax.api import examine, storage
+from fitjax.api.call import recorded
 from fitjax.api.problem import USUAL_SHARE, Problem, Setting, pose
-from fitjax.api.run import Run
+from fitjax.api.run import Examiner, Run
+from fitjax.api.trials import Trial
 from fitjax.config import Recipe
+from fitjax.data.layout import Scaler
 from fitjax.data.splits import Split
 from fitjax.engine import loop
 from fitjax.engine.evaluate import history_columns
@@ -20,7 +26,18 @@ from fitjax.errors import InputError
 from fitjax.paths import by_path
 from fitjax.report.progress import progress_bar
 
+PARTS = 16  # of the validation rows, which give the differences between epochs their intervals
 
+
+class Shipping(NamedTuple):
+    """What a study passes on to the model that it ships, which has no validation rows itself."""
+
+    temperature: float
+    diagnosis: Callable[[], Diagnosis]
+    stands_alone: bool  # else it is saved within the study's folder, whose report covers it
+
+
+@recorded("fit")
 def fit(
     model: Any,
     data: Any,
@@ -47,33 +64,46 @@ def fit(
         checkpoint_every: Also keep a checkpoint after every so many epochs.
         **keywords: Any field of `Recipe`; `model.<field>`; any keyword of `load_data`; `params`,
             starting weights; `metrics`, names or `Metric`s to record; `mesh`, the number of
-            devices for members and for data.
+            devices for members and for data; `calibrate`, to fit a temperature to the
+            validation rows.
 
     >>> from fitjax import MLP
     >>> run = fit(MLP(hidden=(16,)), "sklearn:wine", l2=1e-3, learning_rate=0.01)
     >>> run.results["validation"]["accuracy"] > 0.9
     True
     """
-    if "cv" in keywords:
+    if {"cv", "ship"} & keywords.keys():
         raise InputError("`fit` trains one model. For folds, call `cross_validate`.")
     config.COUNT.or_none().check("checkpoint_every", checkpoint_every)
     if checkpoint_every and out is None:
         raise InputError("`checkpoint_every` needs a folder to save in. Give `out`.")
     problem = pose(model, data, y, recipe, validation=validation, test=test, **keywords)
     setting = problem.setting({})
-    config.check_effects([setting.recipe])
+    problem.check([setting])
+    if problem.calibrate and validation is None:
+        raise InputError("`calibrate` needs held-out rows. Give `validation`, or leave it out.")
     return fit_setting(problem, setting, out, checkpoint_every)
 
 
 def fit_setting(
-    problem: Problem, setting: Setting, out: storage.Out | None, every: int | None = None
+    problem: Problem,
+    setting: Setting,
+    out: storage.Out | None,
+    every: int | None = None,
+    shipping: Shipping | None = None,
 ) -> Run:
+    """Train on all but the test and validation rows."""
     train, validation = problem.set_aside(problem.rows)
     split = Split(0, train, validation, scored=np.concatenate([validation, problem.test]))
-    job = Job(setting.network, config.within(setting.recipe, len(train)), split)
+    job = Job(
+        setting.network,
+        config.within(setting.recipe, len(train)),
+        split,
+        PARTS if len(validation) >= PARTS else 0,
+    )
     (population,) = problem.populations([job])
     plan = loop.plan_for(population, problem.mesh)
-    scaler = take(population.shares.scaler, 0)
+    scalers = (take(population.shares.scaler, 0),)
     epochs = setting.recipe.epochs or 0
 
     def identity() -> dict[str, str]:
@@ -91,19 +121,15 @@ def fit_setting(
         return outcome
 
     def run_of(outcome: Outcome, path: Path | None = None) -> Run:
-        results = _results(problem, setting, split, outcome)
-        layout = problem.examples.layout
-        return Run(
-            *setting,
-            problem.data.task,
-            layout,
-            scaler,
-            outcome,
-            results,
-            identity,
-            problem.metrics,
-            path,
+        temperature = shipping.temperature if shipping else 1.0
+        if problem.calibrate and len(validation):
+            temperature = fit_temperature(
+                outcome.outputs[: len(validation)], problem.examples.targets[validation]
+            )
+        run = trained_run(
+            problem, setting, split, scalers, (outcome,), identity, temperature, shipping
         )
+        return dataclasses.replace(run, path=path)
 
     if out is None:
         return run_of(train_with(Hooks()))
@@ -111,41 +137,82 @@ def fit_setting(
     from fitjax.api import resume, saved
 
     record = saved.run_record(
-        setting, problem.data.task, problem.examples.layout, scaler, identity()
+        setting, problem.data.task, problem.examples.layout, scalers, identity()
     )
     with storage.claim(out, record) as folder:
-        if resume.is_finished(folder, epochs):
-            finished = saved.load(folder, setting.network.source)
-            return dataclasses.replace(finished, recipe=setting.recipe, metrics=problem.metrics)
+        if resume.is_finished(folder, epochs) and (
+            finished := saved.finished(folder, record["identity"], setting, problem.metrics)
+        ):
+            return finished
         (folder / "results.json").unlink(missing_ok=True)
         storage.write_record(folder, record)
         with resume.saving(
             folder / "checkpoints", history_columns(population.spec), epochs, every
         ) as hooks:
             run = run_of(train_with(hooks), folder)
-        saved.write_files(run, folder)
+        saved.write_files(run, folder, with_report=shipping is None or shipping.stands_alone)
     return run
 
 
-def _results(problem: Problem, setting: Setting, split: Split, outcome: Outcome) -> dict[str, Any]:
-    recipe = setting.recipe
-    results = {
-        "command": "fit",
-        **problem.describe(),
+def trained_run(
+    problem: Problem,
+    setting: Setting,
+    split: Split,
+    scalers: tuple[Scaler, ...],
+    outcomes: tuple[Outcome, ...],
+    identity: Callable[[], dict[str, str]],
+    temperature: float,
+    shipping: Shipping | None,
+) -> Run:
+    """A `Run` with its results. Each outcome has outputs for the validation rows, then the test."""
+    recipe, task, layout = setting.recipe, problem.data.task, problem.examples.layout
+    results: dict[str, Any] = {"command": "fit", **problem.describe()}
+    held_out = task.average([outcome.outputs / temperature for outcome in outcomes])
+
+    def diagnosis() -> Diagnosis:
+        # Training is judged as it went: on the validation rows, and before any temperature.
+        outcome = dataclasses.replace(
+            outcomes[0], outputs=outcomes[0].outputs[: len(split.validation)]
+        )
+        trial = Trial({}, setting, recipe.seed, split._replace(scored=split.validation), outcome)
+        return examine.diagnose_fit(problem, trial, results)
+
+    def exhibits(found: Diagnosis) -> dict[str, Any]:
+        return examine.run_exhibits(
+            problem, setting, split, outcomes, held_out, None if shipping else found
+        )
+
+    examiner = Examiner(shipping.diagnosis if shipping else diagnosis, exhibits)
+    run = Run(
+        *setting,
+        task,
+        layout,
+        scalers,
+        outcomes,
+        results,
+        identity,
+        examiner,
+        problem.metrics,
+        None,
+        temperature,
+    )
+    results |= {
         "train_rows": len(split.train),
         "validation_rows": len(split.validation),
         "model": storage.describe_model(setting.network),
-        "recipe": storage.plain(vars(recipe)),
-        "status": outcome.status,
-        "epochs": outcome.epochs,
-        "best_epoch": outcome.best_epoch,
-        "removed_features": _removed_features(problem, setting, outcome),
+        "recipe": files.plain(vars(recipe)),
+        "networks": len(outcomes),
+        "temperature": temperature,
+        "status": run.status,
+        "epochs": max(outcome.epochs for outcome in outcomes),
+        "best_epoch": run.best_epoch,
+        "removed_features": _removed_features(problem, setting, outcomes),
         "validation": {},
         "duplicates": {},
     }
     parts = {"validation": split.validation, "test": problem.test}
     for (part, rows), outputs in zip(
-        parts.items(), np.split(outcome.outputs, [len(split.validation)]), strict=True
+        parts.items(), np.split(held_out, [len(split.validation)]), strict=True
     ):
         if not len(rows):
             continue
@@ -154,20 +221,20 @@ def _results(problem: Problem, setting: Setting, split: Split, outcome: Outcome)
             without = problem.score(outputs[~seen], rows[~seen])
             results["duplicates"][part] = {"rows": int(seen.sum()), "without": without}
     if recipe.baseline is not None:
-        column, metric = problem.data.task.find_monitor(recipe.monitor, problem.metrics)
-        gain = recipe.baseline - outcome.history[column][outcome.best_epoch - 1]
+        column, metric = task.find_monitor(recipe.monitor, problem.metrics)
+        gain = recipe.baseline - np.mean([o.history[column][o.best_epoch - 1] for o in outcomes])
         results["baseline_met"] = bool(metric.sign * gain > recipe.min_delta)
-    return results
+    return run
 
 
-def _removed_features(problem: Problem, setting: Setting, outcome: Outcome) -> list[str]:
+def _removed_features(problem: Problem, setting: Setting, outcomes: Sequence[Outcome]) -> list[str]:
     net, recipe, layout = setting.network, setting.recipe, problem.examples.layout
-    if not (recipe.group_l1 or recipe.proximal) or outcome.weights is None:
+    if not (recipe.group_l1 or recipe.proximal):
         return []
     named = group_l1_by_path(recipe.group_l1, net) if recipe.group_l1 else [net.input_kernel()]
     if not (kernels := [path for path in named if path]):
         return []
-    weights = by_path(outcome.weights.params)
-    is_used = np.any([weights[path].any(axis=1) for path in kernels], axis=0)
-    used = {layout.features[feature] for feature in layout.feature_of_input[is_used]}
+    weights = [by_path(outcome.weights.params) for outcome in outcomes]
+    is_used = np.any([each[path].any(axis=1) for each in weights for path in kernels], axis=0)
+    used = {layout.features[feature] for feature in layout.feature_of_input(recipe.bins)[is_used]}
     return [name for name in layout.schema.features if name not in used]

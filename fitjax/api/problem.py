@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 
 from fitjax import config
+from fitjax.analysis import references
+from fitjax.api.call import Call
 from fitjax.config import Recipe
 from fitjax.data.dataset import Dataset, load_data, read_like
 from fitjax.data.labels import encode_labels
@@ -25,6 +27,8 @@ from fitjax.paths import PyTree
 
 DATA_KEYWORDS = tuple(inspect.signature(load_data).parameters)[2:]
 USUAL_SHARE = 0.2
+LARGE_ROWS = 5_000  # past this, studies get a smaller budget
+WAYS_TO_SHIP = ("refit", "average")
 TEST_SEED, VALIDATION_SEED = 1, 2  # keep the random streams of the hold-outs apart
 
 
@@ -44,6 +48,8 @@ class Problem:
         rows: Those that may be trained on or chosen by: all but the test rows.
         validation: A share of `rows`, the user's own validation rows, or None.
         test: The rows that are locked away.
+        ship: How a study makes its model: `refit` or `average`.
+        calibrate: Whether that model's logits are divided by a fitted temperature.
         notes: Warnings about the data, for the results.
     """
 
@@ -57,7 +63,15 @@ class Problem:
     metrics: tuple[Metric, ...]
     params: PyTree
     mesh: tuple[int, int] | None
+    ship: str
+    calibrate: bool
+    call: Call
     notes: list[str] = dataclasses.field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        config.SWITCH.check("calibrate", self.calibrate)
+        if self.calibrate and not self.data.task.classes:
+            raise InputError("`calibrate` scales class probabilities, but this task is regression.")
 
     @property
     def ranking(self) -> Metric:
@@ -70,12 +84,19 @@ class Problem:
         recipe = config.sized(self.recipe.replace(**settings), len(self.rows))
         if self.validation is None:
             recipe = recipe.replace(patience=None)
-        if not fields:
+        if not fields and recipe.bins == self.recipe.bins:
             return Setting(self.network, recipe)
-        model = network.with_fields(self.network.source, fields)
-        if (key := repr(fields)) not in self._variants:
-            self._variants[key] = network.build(model, self.data.task, self.network.inputs)
+        if (key := repr((fields, recipe.bins))) not in self._variants:
+            model = network.with_fields(self.network.source, fields)
+            shape = self.examples.layout.shape(recipe.bins)
+            self._variants[key] = network.build(model, self.data.task, shape)
         return Setting(self._variants[key], recipe)
+
+    def check(self, settings: Sequence[Setting]) -> None:
+        """Refuse what would have no effect in any of these settings."""
+        config.check_effects([setting.recipe for setting in settings])
+        if self.validation is None and any(setting.recipe.watches for setting in settings):
+            raise InputError("`plateau_patience` needs rows to watch. Give `validation`.")
 
     def set_aside(self, rows: np.ndarray, fold: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """Divide `rows` into those to train on and those for early stopping to watch."""
@@ -88,17 +109,37 @@ class Problem:
     def populations(self, jobs: Sequence[Job]) -> list[Population]:
         """Check the jobs, and group them for the engine."""
         groups = populations(jobs, self.examples, self.metrics, self.params)
-        watched = {
-            (job.recipe.monitor, id(job.split)): job
-            for job in jobs
-            if job.recipe.patience is not None
-        }
+        watched = {(job.recipe.monitor, id(job.split)): job for job in jobs if job.recipe.watches}
         for job in watched.values():
-            self._check_watchable(job.recipe.monitor, job.split)
+            if not self.can_watch(job.recipe, job.split):
+                raise InputError(
+                    f"Cannot stop early on {job.recipe.monitor}: the rows that it watches all have "
+                    "one label. Monitor val_loss, or hold out more rows."
+                )
         return groups
+
+    def can_watch(self, recipe: Recipe, split: Split) -> bool:
+        column, metric = self.data.task.find_monitor(recipe.monitor, self.metrics)
+        rows = split.train if column.startswith("train_") else split.validation
+        needs_variety = recipe.watches and metric.name in ("roc_auc", "r2")
+        return not needs_variety or bool(np.ptp(self.examples.targets[rows]))
 
     def score(self, outputs: np.ndarray, rows: np.ndarray) -> dict[str, float]:
         return self.data.task.score(outputs, self.examples.targets[rows], self.metrics)
+
+    def reference(self, name: str, split: Split, quick: bool = False) -> np.ndarray:
+        """What a reference model that learnt a split's training rows gives for its scored rows."""
+        examples, rng = self.examples, np.random.default_rng(self.recipe.seed)
+        train = rng.permutation(split.train)[: references.MOST_ROWS]
+        scaler = examples.scaler(train)
+        inputs, scored = (
+            scaler.inputs(examples.inputs.take(rows)).reshape(len(rows), -1)
+            for rows in (train, split.scored)
+        )
+        weights = None if examples.sample_weight is None else examples.sample_weight[train]
+        return references.reference_outputs(
+            name, examples.task, inputs, examples.targets[train], weights, scored, quick
+        )
 
     def is_duplicate(self, rows: np.ndarray, train: np.ndarray) -> np.ndarray:
         """For each of `rows`, whether the same inputs and label are among the training rows."""
@@ -123,6 +164,7 @@ class Problem:
             "categories": list(layout.levels),
             "left_out": dict(layout.left_out),
             "warnings": self.notes,
+            "call": str(self.call),
         }
 
     @functools.cached_property
@@ -141,15 +183,6 @@ class Problem:
         )
         return np.unique(cells.view(f"V{cells.shape[1]}").ravel(), return_inverse=True)[1]
 
-    def _check_watchable(self, monitor: str, split: Split) -> None:
-        column, metric = self.data.task.find_monitor(monitor, self.metrics)
-        rows = split.train if column.startswith("train_") else split.validation
-        if metric.name in ("roc_auc", "r2") and np.ptp(self.examples.targets[rows]) == 0:
-            raise InputError(
-                f"Cannot stop early on {column}: the {len(rows)} rows that it watches all have one "
-                "label. Monitor val_loss, or hold out more rows."
-            )
-
 
 def pose(
     model: Any,
@@ -163,6 +196,9 @@ def pose(
     metrics: Sequence[str | Metric] = (),
     mesh: tuple[int, int] | None = None,
     cv: Any = None,
+    ship: str | None = None,
+    calibrate: bool = False,
+    call: Call | None = None,
     **keywords: Any,
 ) -> Problem:
     """Sort the keywords, read the data, lock the test rows away, and trace the model.
@@ -181,6 +217,11 @@ def pose(
     if validation is None and (recipe.changes() | settings).get("patience") is not None:
         raise InputError("`patience` needs rows to watch. Give `validation`, or leave it out.")
     model = network.with_fields(model, fields)
+    if ship not in (None, *WAYS_TO_SHIP):
+        raise unknown("way to `ship`", ship, WAYS_TO_SHIP)
+    call = call or Call("fit", {})
+    # Folds in time order train on little of the data, so their average would be a poor model.
+    averages = call.command in ("compare", "tune")
 
     data = load_data(data, y, **keywords)
     if {"groups", "time"} <= data.roles.keys():
@@ -212,7 +253,7 @@ def pose(
             targets=encode_labels(data.labels, data.task),
             sample_weight=None if weights is None else weights.astype(np.float32),
         ),
-        network=network.build(model, data.task, layout.shape),
+        network=network.build(model, data.task, layout.shape(recipe.bins)),
         recipe=recipe,
         rows=rows,
         validation=validation,
@@ -220,6 +261,9 @@ def pose(
         metrics=data.task.find_metrics(metrics),
         params=params,
         mesh=mesh,
+        ship=ship or ("average" if averages and "time" not in data.roles else "refit"),
+        calibrate=calibrate,
+        call=call,
     )
     if crowded := [name for name, levels in layout.levels.items() if len(levels) == MOST_LEVELS]:
         problem.warn(

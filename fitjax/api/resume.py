@@ -45,7 +45,7 @@ def saving(directory: Path, columns: list[str], epochs: int, every: int | None) 
             if is_last or is_due or interrupted or (every and epoch % every == 0):
                 snapshot = take()
                 outcome = loop.outcome_of(snapshot, 0, columns, epochs, NO_ROWS)
-                checkpoint.save(saver, outcome, snapshot.state)
+                checkpoint.save(saver, [outcome], snapshot.state)
                 last_save = time.monotonic()
             if interrupted:
                 raise _Interrupted

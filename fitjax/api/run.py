@@ -2,13 +2,15 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from fitjax.analysis.calibration import fit_temperature
+from fitjax.analysis.diagnosis import Diagnosis
 from fitjax.api import storage
 from fitjax.config import Recipe
 from fitjax.data.dataset import Dataset, read_like
@@ -17,25 +19,35 @@ from fitjax.data.layout import Layout, Scaler
 from fitjax.data.schema import Inputs
 from fitjax.data.sources import read_source
 from fitjax.engine import program
+from fitjax.engine.evaluate import PART
 from fitjax.engine.loop import Outcome
+from fitjax.engine.population import stacked
 from fitjax.errors import InputError
 from fitjax.metrics import Metric
 from fitjax.models.model import Weights
 from fitjax.models.network import Network
 from fitjax.paths import PyTree
+from fitjax.report.findings import Reported
 from fitjax.tasks import Task
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+
+class Examiner(NamedTuple):
+    """What only a report needs, as functions that are called once it is asked for."""
+
+    diagnosis: Callable[[], Diagnosis]
+    exhibits: Callable[[Diagnosis], Mapping[str, Any]]
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Run:
+class Run(Reported):
     """What `fit` and `load` return.
 
     Attributes:
         recipe: With every size filled in.
-        results: What `results.json` holds: the data, the scores, and how training ended.
+        scalers: One for each network. A study may ship the average of several.
+        outcomes: Likewise.
+        temperature: Each network's logits are divided by this.
+        results: The data, the scores, and how training ended: `results.json`, but for `diagnosis`.
         path: Where it is saved, if it is.
     """
 
@@ -43,12 +55,14 @@ class Run:
     recipe: Recipe
     task: Task
     layout: Layout
-    scaler: Scaler
-    outcome: Outcome
+    scalers: tuple[Scaler, ...]
+    outcomes: tuple[Outcome, ...]
     results: dict[str, Any]
     identity: Callable[[], dict[str, str]]  # a function, as only saving needs these digests
+    examiner: Examiner
     metrics: tuple[Metric, ...] = ()
     path: Path | None = None
+    temperature: float = 1.0
 
     @property
     def model(self) -> Any:
@@ -57,7 +71,10 @@ class Run:
 
     @property
     def params(self) -> PyTree:
-        """The best epoch's weights as nested dictionaries. They act on `transform`ed rows."""
+        """The best epoch's weights as nested dictionaries. They act on `transform`ed rows.
+
+        For an average, `params`, `state` and `transform` have a first axis over its networks.
+        """
         return self._weights.params
 
     @property
@@ -68,12 +85,13 @@ class Run:
     @property
     def status(self) -> str:
         """`completed`, `stopped`, `diverged` or `interrupted`."""
-        return self.outcome.status
+        statuses = [outcome.status for outcome in self.outcomes]
+        return "diverged" if "diverged" in statuses else max(statuses, key=statuses.count)
 
     @property
     def best_epoch(self) -> int:
         """The epoch of `params`, from 1: the best one, or the last without early stopping."""
-        return self.outcome.best_epoch
+        return round(np.median([outcome.best_epoch for outcome in self.outcomes]))
 
     @property
     def classes(self) -> np.ndarray | None:
@@ -83,7 +101,9 @@ class Run:
     @functools.cached_property
     def history(self) -> pd.DataFrame:
         """A row for each epoch: `train_loss`, `val_loss`, `penalty`, `objective` and metrics."""
-        return history_frame(self.outcome)
+        if len(self.outcomes) == 1:
+            return history_frame(self.outcomes[0])
+        return histories_frame(dict(enumerate(self.outcomes)))
 
     @property
     def removed_features(self) -> list[str]:
@@ -111,13 +131,32 @@ class Run:
 
     def transform(self, X: Any) -> np.ndarray:
         """Rows as the model itself gets them: imputed, scaled and one-hot."""
-        return self.scaler.inputs(self.layout.encode(self._read(X)))
+        rows = self.layout.encode(self._read(X))
+        return stacked([scaler.inputs(rows) for scaler in self.scalers])
 
-    def plot(self) -> "Figure":
-        """The loss curves."""
-        from fitjax.report import curves
+    def calibrated(self, X: Any, y: Any = None) -> "Run":
+        """A copy whose temperature is fitted to these rows, which training must not have seen."""
+        if not self.task.classes:
+            raise InputError("A regression model has no class probabilities to calibrate.")
+        inputs, labels = read_like(self.layout.schema, X, y)
+        targets = encode_labels(labels, self.task)
+        each = np.concatenate(self._raw_outputs(inputs))
+        temperature = fit_temperature(each, np.tile(targets, len(self.outcomes)))
+        # The scores in `results` were those of the old temperature.
+        results = {k: v for k, v in self.results.items() if k != "test"}
+        results |= {"validation": {}, "duplicates": {}, "temperature": temperature}
+        identity = self.identity
+        return dataclasses.replace(
+            self,
+            temperature=temperature,
+            results=results,
+            identity=lambda: identity() | {"calibration": repr(temperature)},
+            path=None,
+        )
 
-        return curves.plot(self.results.get("data", ""), {"": [self.outcome]}, self.task)
+    @functools.cached_property
+    def diagnosis(self) -> Diagnosis:
+        return self.examiner.diagnosis()
 
     def save(self, out: storage.Out) -> Path:
         """Save a run that was trained without `out`, so that `load` can open it."""
@@ -131,10 +170,12 @@ class Run:
         )
         return f"Run({self.status}, best_epoch={self.best_epoch}, validation: {scores or 'none'})"
 
+    def _contents(self) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+        return self.results, self.examiner.exhibits(self.diagnosis)
+
     @property
     def _weights(self) -> Weights:
-        assert self.outcome.weights is not None
-        return self.outcome.weights
+        return stacked([outcome.weights for outcome in self.outcomes])
 
     def _read(self, X: Any) -> Inputs:
         return self.layout.schema.conform(
@@ -142,12 +183,25 @@ class Run:
         )
 
     def _outputs(self, inputs: Inputs) -> np.ndarray:
+        return self.task.average([each / self.temperature for each in self._raw_outputs(inputs)])
+
+    def _raw_outputs(self, inputs: Inputs) -> list[np.ndarray]:
         if not len(inputs):
             raise InputError("There are no rows to predict. Give at least one.")
-        return program.predict(self.network, self._weights, self.scaler, self.layout.encode(inputs))
+        rows = self.layout.encode(inputs)
+        return [
+            program.predict(self.network, outcome.weights, scaler, rows)
+            for outcome, scaler in zip(self.outcomes, self.scalers, strict=True)
+        ]
 
 
 def history_frame(outcome: Outcome) -> pd.DataFrame:
-    frame = pd.DataFrame(outcome.history, dtype=np.float64)
+    columns = {name: v for name, v in outcome.history.items() if not name.startswith(PART)}
+    frame = pd.DataFrame(columns, dtype=np.float64)
     frame.insert(0, "epoch", frame.index + 1)
     return frame
+
+
+def histories_frame(outcomes: Mapping[int, Outcome]) -> pd.DataFrame:
+    frames = {member: history_frame(outcome) for member, outcome in outcomes.items()}
+    return pd.concat(frames, names=["member"]).reset_index(0).reset_index(drop=True)

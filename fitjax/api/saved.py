@@ -3,22 +3,27 @@
 import dataclasses
 import json
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from fitjax import files
+from fitjax.analysis.diagnosis import Diagnosis
 from fitjax.api import storage
 from fitjax.api.problem import Setting
-from fitjax.api.run import Run
+from fitjax.api.run import Examiner, Run
 from fitjax.data.layout import Layout, Scaler
 from fitjax.data.schema import Schema
 from fitjax.engine import checkpoint
 from fitjax.errors import InputError, listing, unknown
+from fitjax.metrics import Metric
 from fitjax.models import network
 from fitjax.models.dense import BUILT_IN
 from fitjax.models.network import Network
 from fitjax.paths import by_path
+from fitjax.report.findings import Saved
 from fitjax.report.tables import csv_bytes
 from fitjax.tasks import Task
 
@@ -45,49 +50,86 @@ def load(
 
     task = Task(tuple(record["task"]["classes"]), record["task"]["origin"])
     layout = _layout_from(record["layout"])
-    net = _network_from(record, model, task, layout)
-    outcome = checkpoint.load_outcome(folder / "checkpoints", net.shapes, weights, epoch)
-    results = folder / "results.json"
+    recipe = storage.recipe_from(record["recipe"])
+    net = _network_from(record, model, task, layout.shape(recipe.bins))
+    scalers = tuple(
+        Scaler(**{k: np.array(v["values"], v["dtype"]) for k, v in scaler.items()})
+        for scaler in record["scalers"]
+    )
+    outcomes = checkpoint.load_outcomes(
+        folder / "checkpoints", net.shapes, len(scalers), weights, epoch
+    )
     if weights == "latest":
-        outcome = dataclasses.replace(outcome, best_epoch=outcome.epochs)
-    describes_these = results.exists() and weights == "best" and epoch is None
+        outcomes = tuple(dataclasses.replace(one, best_epoch=one.epochs) for one in outcomes)
+    describes_these = (folder / "results.json").exists() and weights == "best" and epoch is None
+    saved = Saved(folder)
+
+    def diagnosis() -> Diagnosis:
+        if not describes_these:
+            raise InputError(
+                "Only a finished run's best weights have a diagnosis. For what the curves alone "
+                "show, pass `run.history`."
+            )
+        return saved.diagnosis
+
     return Run(
         network=net,
-        recipe=storage.recipe_from(record["recipe"]),
+        recipe=recipe,
         task=task,
         layout=layout,
-        scaler=Scaler(
-            **{k: np.array(v["values"], v["dtype"]) for k, v in record["scaler"].items()}
-        ),
-        outcome=outcome,
-        results=json.loads(results.read_bytes()) if describes_these else {},
+        scalers=scalers,
+        outcomes=outcomes,
+        results={k: v for k, v in saved.results.items() if k != "diagnosis"}
+        if describes_these
+        else {},
         identity=lambda: record["identity"],
+        examiner=Examiner(diagnosis, lambda _: saved._contents()[1]),
         path=folder,
+        temperature=record["temperature"] if weights == "best" and epoch is None else 1.0,
     )
 
 
-def save_run(run: Run, out: storage.Out) -> Path:
+def finished(
+    out: storage.Out, identity: dict[str, str], setting: Setting, metrics: tuple[Metric, ...]
+) -> Run | None:
+    """The run in `out`, if it is this one and is finished."""
+    folder = Path(out).expanduser().resolve()
+    if (
+        not (folder / "results.json").exists()
+        or storage.read_record(folder)["identity"] != identity
+    ):
+        return None
+    run = load(folder, setting.network.source)
+    return dataclasses.replace(run, recipe=setting.recipe, metrics=metrics)
+
+
+def save_run(run: Run, out: storage.Out, with_report: bool = True) -> Path:
     if not run.results:
         raise InputError(
             f"This is a checkpoint of {run.path}, not a finished run. Copy that folder."
         )
     setting = Setting(run.network, run.recipe)
-    record = run_record(setting, run.task, run.layout, run.scaler, run.identity())
+    record = run_record(setting, run.task, run.layout, run.scalers, run.identity())
     with storage.claim(out, record) as folder:
         saved = checkpoint.saved_epochs(folder / "checkpoints")
-        if saved and saved[-1] != run.outcome.epochs:
+        if saved and saved[-1] != checkpoint.last_epoch(run.outcomes):
             raise InputError(f"{folder} holds this run at epoch {saved[-1]}. Change `out`.")
         if not saved:
             with checkpoint.open_checkpoints(folder / "checkpoints") as checkpointer:
-                checkpoint.save(checkpointer, run.outcome)
-            write_files(run, folder)
+                checkpoint.save(checkpointer, run.outcomes)
+        if not saved or not (folder / "results.json").exists():
+            write_files(run, folder, with_report)
     return folder
 
 
 def run_record(
-    setting: Setting, task: Task, layout: Layout, scaler: Scaler, identity: dict[str, str]
+    setting: Setting,
+    task: Task,
+    layout: Layout,
+    scalers: Sequence[Scaler],
+    identity: dict[str, str],
 ) -> dict[str, Any]:
-    """What `run.json` holds. All of it is known before training starts."""
+    """What `run.json` holds. All but the temperature is known before training starts."""
     net = setting.network
     return {
         "command": "fit",
@@ -97,16 +139,18 @@ def run_record(
         "recipe": vars(setting.recipe),
         "task": dataclasses.asdict(task),
         "layout": dataclasses.asdict(layout),
-        "scaler": {k: {"dtype": v.dtype.name, "values": v} for k, v in scaler._asdict().items()},
+        "scalers": [
+            {k: {"dtype": v.dtype.name, "values": v} for k, v in scaler._asdict().items()}
+            for scaler in scalers
+        ],
+        "temperature": 1.0,
     }
 
 
-def write_files(run: Run, folder: Path) -> None:
-    from fitjax.report import curves
-
-    storage.write(folder / "history.csv", csv_bytes(run.history))
-    storage.write(folder / "curves.png", curves.png_bytes(run.plot()))
-    storage.write_results(folder, run.results)  # last: it says that the run is finished
+def write_files(run: Run, folder: Path, with_report: bool) -> None:
+    storage.write_record(folder, storage.read_record(folder) | {"temperature": run.temperature})
+    files.write(folder / "history.csv", csv_bytes(run.history))
+    run._write_findings(folder, with_report)
 
 
 def _shapes(net: Network) -> dict[str, list[int]]:
@@ -124,19 +168,21 @@ def _layout_from(saved: dict[str, Any]) -> Layout:
     return Layout(**tuples(saved) | nested)
 
 
-def _network_from(record: dict[str, Any], model: Any, task: Task, layout: Layout) -> Network:
+def _network_from(
+    record: dict[str, Any], model: Any, task: Task, inputs: tuple[int, ...]
+) -> Network:
     saved = record["model"]
     if saved["built_in"]:
         if model is not None and type(model) is not BUILT_IN[saved["name"]]:
             raise InputError(f"This run holds the built-in {saved['name']}. Leave `model` out.")
-        return network.build(BUILT_IN[saved["name"]](**saved["fields"]), task, layout.shape)
+        return network.build(BUILT_IN[saved["name"]](**saved["fields"]), task, inputs)
     if model is None:
         raise InputError(
             f"This run was trained with your own model, {saved['name']}. Pass it again: "
             "`load(path, model=...)`, or `--model package.module:name`."
         )
     # A study may have chosen other values for the fields than the user's module has.
-    given = storage.plain(network.fields(model))
+    given = files.plain(network.fields(model))
     changed = {
         name: value
         for name, value in saved["fields"].items()
@@ -144,7 +190,7 @@ def _network_from(record: dict[str, Any], model: Any, task: Task, layout: Layout
         and value != given[name]
         and "python" not in json.dumps([value, given[name]])
     }
-    net = network.build(network.with_fields(model, changed), task, layout.shape)
+    net = network.build(network.with_fields(model, changed), task, inputs)
     ours, theirs = _shapes(net), saved["shapes"]
     if differing := sorted(p for p in ours | theirs if ours.get(p) != theirs.get(p)):
         raise InputError(

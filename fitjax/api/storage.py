@@ -5,7 +5,6 @@ import functools
 import hashlib
 import importlib.metadata
 import json
-import math
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -19,6 +18,7 @@ from fitjax.config import Recipe
 from fitjax.engine.optimizer import Optimizer
 from fitjax.engine.population import own_code
 from fitjax.errors import InputError, MissingFileError
+from fitjax.files import Unsupplied, name_of, plain, write
 from fitjax.models import network
 from fitjax.models.dense import BUILT_IN
 from fitjax.models.network import Network
@@ -27,8 +27,8 @@ from fitjax.version import __version__
 
 FORMAT = 1
 OWN_NAMES = (
-    "checkpoints", "curves.png", "history.csv", "members", "model", "results.json", "scores.csv",
-    "summary.csv",
+    "checkpoints", "curves.png", "figures.json", "history.csv", "members", "model", "report.html",
+    "results.json", "scores.csv", "summary.csv", "table.md", "table.tex",
 )  # fmt: skip
 Out = str | os.PathLike[str]
 
@@ -89,54 +89,6 @@ def write_record(folder: Path, record: dict[str, Any]) -> None:
     write(folder / "run.json", json.dumps(plain(whole), indent=1).encode())
 
 
-def write_results(folder: Path, results: dict[str, Any]) -> None:
-    write(folder / "results.json", results_json(results).encode())
-
-
-def results_json(results: dict[str, Any]) -> str:
-    return json.dumps(plain(results, strict=True), indent=2) + "\n"
-
-
-def write(path: Path, content: bytes) -> None:
-    """Readers see the old file or the new one, never a part."""
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_bytes(content)
-    partial.replace(path)
-
-
-def plain(value: Any, strict: bool = False) -> Any:
-    """What JSON can hold. A function becomes its name; if `strict`, NaN and infinity, null."""
-    if isinstance(value, np.ndarray | np.generic | jax.Array):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): plain(item, strict) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item, strict) for item in value]
-    if isinstance(value, float):
-        return None if strict and not math.isfinite(value) else value
-    return value if isinstance(value, str | int | None) else {"python": name_of(value)}
-
-
-def name_of(value: Any) -> str:
-    if isinstance(value, Unsupplied):
-        return value.name
-    named = value if hasattr(value, "__qualname__") else type(value)
-    return f"{named.__module__}:{named.__qualname__}"
-
-
-class Unsupplied:
-    """Stands for a user's function in a loaded recipe. Loading imports nothing that files name."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-    def __call__(self, *_: Any) -> Any:
-        raise InputError(f"This recipe was saved with the function {self.name}. Pass it again.")
-
-    def __repr__(self) -> str:
-        return f"<{self.name}>"
-
-
 def recipe_from(saved: dict[str, Any]) -> Recipe:
     functions = [name for name in ("optimizer", "schedule") if isinstance(saved[name], dict)]
     return Recipe().replace(
@@ -171,13 +123,14 @@ def identity(problem: Problem, settings: list[Setting], rows: Any) -> dict[str, 
 
     return {
         "data": problem.data.digest(),
-        "model": _digest([model(setting.network) for setting in settings], by_path(problem.params)),
-        "recipe": _digest(list(map(recipe, settings)), [metric.name for metric in problem.metrics]),
-        "splits": _digest(rows, problem.test),
+        "model": digest([model(setting.network) for setting in settings], by_path(problem.params)),
+        "recipe": digest(list(map(recipe, settings)), [metric.name for metric in problem.metrics]),
+        "splits": digest(rows, problem.test),
+        "calibration": str(problem.calibrate),
     }
 
 
-def _digest(*parts: Any) -> str:
+def digest(*parts: Any) -> str:
     def canonical(value: Any) -> Any:
         if isinstance(value, np.ndarray | jax.Array):
             return hashlib.sha256(np.asarray(value).tobytes()).hexdigest()

@@ -3,80 +3,67 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from fitjax.analysis.comparison import ALPHA, Estimate, corrected_mean, holm, mean_cost
-from fitjax.api import storage
-from fitjax.api.fit import fit_setting
+from fitjax import files
+from fitjax.analysis.diagnosis import Diagnosis
+from fitjax.api import examine, ship, storage
+from fitjax.api.fit import Shipping
 from fitjax.api.problem import Problem, Setting
-from fitjax.api.run import Run, history_frame
-from fitjax.api.trials import Folds, Trial
+from fitjax.api.run import Run, histories_frame
+from fitjax.api.scoreboard import Scoreboard
+from fitjax.api.trials import Folds
 from fitjax.config import Recipe
-from fitjax.errors import TrainingError
-from fitjax.report.tables import csv_bytes
+from fitjax.errors import unknown
+from fitjax.report import tables
+from fitjax.report.findings import Reported
+from fitjax.report.summary import summary_table
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
+class Design(NamedTuple):
+    """What tells a study from another on the same data and folds."""
 
-class Candidate(NamedTuple):
-    """A row of the summary."""
-
-    labels: Mapping[str, Any]
-    members: Sequence[int]  # the trials that count for it, by fold and then by seed
-    setting: Setting | None  # what it would ship; None for a reference model
+    settings: list[Setting]
+    more: Mapping[str, Any] = {}
 
 
 @dataclasses.dataclass(eq=False, repr=False)
-class Study:
-    """What `cross_validate`, `sweep` and `compare` return.
+class Study(Reported):
+    """What `cross_validate`, `sweep`, `ablate`, `curve`, `compare` and `tune` return.
 
     Attributes:
-        settings: Those that were asked for, which identify the study.
-        candidates: The first is the baseline that the others are compared with.
+        design: What was asked for.
         details: More for `results`, particular to the command.
-        run: The best setting trained on all but the test rows, once `refit` has been called.
         path: Where it is saved, if it is.
     """
 
     command: str
-    problem: Problem
-    folds: Folds
-    settings: list[Setting]
-    trials: list[Trial]
-    candidates: list[Candidate]
+    board: Scoreboard
+    design: Design
     details: dict[str, Any] = dataclasses.field(default_factory=dict)
-    run: Run | None = None
     path: Path | None = None
 
-    @functools.cached_property
+    @property
+    def problem(self) -> Problem:
+        return self.board.problem
+
+    @property
+    def folds(self) -> Folds:
+        return self.board.folds
+
+    @property
     def scores(self) -> pd.DataFrame:
         """A row for each member: its settings, fold and seed, how it ended, and its scores."""
-        per_repeat = len(self.folds) // self.folds.repeats
-        counted = {member for candidate in self.candidates for member in candidate.members}
-        rows = [
-            {
-                **trial.labels,
-                "repeat": trial.split.number // per_repeat,
-                "fold": trial.split.number,
-                "seed": trial.seed,
-                **({} if len(counted) == len(self.trials) else {"chosen": member in counted}),
-                **trial_scores(self.problem, trial),
-            }
-            for member, trial in enumerate(self.trials)
-        ]
-        return _labels_first(rows, [trial.labels for trial in self.trials])
+        return self.board.scores.copy()
 
     @functools.cached_property
     def history(self) -> pd.DataFrame:
         """A row for each member and epoch. `member` is the row of `scores`."""
-        frames = {i: history_frame(t.outcome) for i, t in enumerate(self.trials) if t.setting}
-        return pd.concat(frames, names=["member"]).reset_index(0).reset_index(drop=True)
+        return histories_frame({i: t.outcome for i, t in enumerate(self.board.trials) if t.setting})
 
     def summary(self) -> pd.DataFrame:
         """A row for each setting: its mean scores over folds, and how it compares.
@@ -86,212 +73,162 @@ class Study:
         interval and `p_value` have Holm's correction. `outcome` reads that interval as
         `better`, `worse` or `tie`. `tied_with_best` does the same against the best row.
         """
-        labels = [candidate.labels for candidate in self.candidates]
-        table = _labels_first(labels, labels)
-        table["members"] = [len(c.members) for c in self.candidates]
-        table["diverged"] = self._diverged
-        ratio = self.folds.test_ratio
-        for name in self.metric_names:
-            estimate = corrected_mean(self._by_fold(name), ratio)
-            table[[name, f"{name}_low", f"{name}_high"]] = np.transpose(estimate[:3])
-        for name in ("train_loss", "best_epoch"):
-            table[name] = corrected_mean(self._by_fold(name), ratio).mean
+        return self.board.summary.copy()
 
-        if len(table) > 1:
-            versus, sign = self._against(0), self.problem.ranking.sign
-            table[["difference", "difference_low", "difference_high", "p_value"]] = np.transpose(
-                versus
-            )
-            outcomes = {
-                "diverged": self._diverged > 0,
-                "baseline": table.index == 0,
-                "unknown": np.isnan(versus.p_value),
-                "tie": versus.p_value >= ALPHA,
-                "better": sign * versus.mean < 0,
-            }
-            table["outcome"] = np.select(list(outcomes.values()), list(outcomes), "worse")
-            is_tied = self._best is not None and self._against(self._best).p_value >= ALPHA
-            table["tied_with_best"] = is_tied & ~outcomes["diverged"]
-        return table
+    def table(self, format: str = "markdown") -> str:
+        """The summary for a paper: `markdown`, `latex` (booktabs), or `csv` with every column."""
+        if format == "csv":
+            return tables.csv_bytes(self.board.summary).decode()
+        if format not in tables.FORMATS:
+            raise unknown("table format", format, [*tables.FORMATS, "csv"])
+        return tables.FORMATS[format](summary_table(files.plain(self._scored(), strict=True)))
 
-    @property
-    def metric_names(self) -> list[str]:
-        return list(
-            dict.fromkeys(m.name for m in (*self.problem.data.task.metrics, *self.problem.metrics))
-        )
+    @functools.cached_property
+    def diagnosis(self) -> Diagnosis:
+        return examine.diagnose_study(self.command, self.board, self._duplicates())
 
     @property
     def best_recipe(self) -> Recipe:
-        return self._best_setting.recipe
+        return self.board.best_setting.recipe
 
     @property
     def best_model(self) -> Any:
-        """The module of the best setting, untrained. `refit` trains it."""
-        return self._best_setting.network.source
+        """The module of the best setting, untrained."""
+        return self.board.best_setting.network.source
 
-    def refit(self, out: storage.Out | None = None) -> Run:
-        """Train the best setting on all but the test rows, and score those."""
-        if self.run is None or out is not None:
-            problem, setting = self.problem, self._best_setting
-            if setting.recipe.patience is None:
-                problem = dataclasses.replace(problem, validation=None)
-            self.run = fit_setting(problem, setting, out)
-        return self.run
+    def refit(self, out: storage.Out | None = None, calibrate: bool | None = None) -> Run:
+        """One network of the best setting, trained on all but the test rows.
+
+        It trains for the mean of the epochs that early stopping chose in the folds. With
+        `calibrate`, its temperature is fitted to the folds' held-out predictions.
+        """
+        return self._shipped("refit", out, calibrate)
+
+    def average(self, out: storage.Out | None = None, calibrate: bool | None = None) -> Run:
+        """Ten networks of the best setting, each trained without one fold, predicting as one."""
+        return self._shipped("average", out, calibrate)
+
+    @property
+    def run(self) -> Run:
+        """The model that the study hands over, made as `ship` says when first asked for."""
+        return self._shipped(self.problem.ship, None)
 
     @property
     def results(self) -> dict[str, Any]:
-        """What `results.json` holds. `validation` is the best setting's mean over folds."""
-        summary, setting = self.summary(), self._best_setting
-        assert self._best is not None
-        best = self.candidates[self._best]
-        own = self.scores.iloc[best.members]
-        results = {
-            "command": self.command,
-            **self.problem.describe(),
-            "folds": len(self.folds),
-            "seeds": self.folds.seeds_per_fold,
-            "members": sum(trial.setting is not None for trial in self.trials),
-            "metric": self.problem.ranking.name,
-            "sign": self.problem.ranking.sign,
-            "columns": list(summary.columns[: summary.columns.get_loc("members")]),
-            "best": storage.plain(best.labels),
-            "best_row": self._best,
-            "model": storage.describe_model(setting.network),
-            "recipe": storage.plain(vars(setting.recipe)),
-            "validation": {name: float(summary[name][self._best]) for name in self.metric_names},
-            "duplicates": {},
-            "summary": storage.plain(summary.to_dict("records")),
-            **self.details,
-        }
-        if own["duplicates"].any():
-            rows = own["duplicates"].sum() // (self.folds.repeats * self.folds.seeds_per_fold)
-            without = {"loss": float(own["loss_without_duplicates"].mean())}
-            results["duplicates"]["validation"] = {"rows": int(rows), "without": without}
-        if self.run is not None:
-            results["refit"] = {
-                k: self.run.results[k] for k in ("status", "best_epoch", "removed_features")
-            }
-            if "test" in self.run.results:
-                results["test"] = self.run.results["test"]
-            if "test" in self.run.results["duplicates"]:
-                results["duplicates"]["test"] = self.run.results["duplicates"]["test"]
+        """`results.json`, less `diagnosis`. `validation` is the best setting's mean over folds."""
+        results = self._scored()
+        if len(self.problem.test) or self.problem.ship in self._runs:
+            shipped = self.run.results
+            about = ("networks", "temperature", "status", "best_epoch", "removed_features")
+            results["shipped"] = {"way": self.problem.ship} | {k: shipped[k] for k in about}
+            if "test" in shipped:
+                results["test"] = shipped["test"]
+            results["duplicates"] |= shipped["duplicates"]
         return results
-
-    def plot(self) -> "Figure":
-        """The loss curves of the baseline and of the best setting, with bands over the folds."""
-        from fitjax.report import curves
-
-        shown = [self.candidates[row] for row in dict.fromkeys([0, self._best or 0])]
-        panels = {
-            describe_labels(c.labels): [self.trials[m].outcome for m in c.members] for c in shown
-        }
-        return curves.plot(self.problem.data.name, panels, self.problem.data.task)
 
     def save(self, out: storage.Out) -> None:
         """Save a study that was run without `out`, with its best setting trained."""
-        with study_folder(out, self.command, self.problem, self.folds, self.settings) as folder:
+        with study_folder(out, self.command, self.problem, self.folds, self.design) as folder:
             assert folder is not None
             self.write_files(folder)
 
     def write_files(self, folder: Path) -> None:
         """Fill a folder that is already claimed."""
-        from fitjax.report import curves
-
         self.path = folder
-        storage.write(folder / "scores.csv", csv_bytes(self.scores))
-        storage.write(folder / "summary.csv", csv_bytes(self.summary()))
-        storage.write(folder / "curves.png", curves.png_bytes(self.plot()))
-        self.refit(folder / "model")
-        storage.write_results(folder, self.results)
+        files.write(folder / "scores.csv", tables.csv_bytes(self.board.scores))
+        files.write(folder / "summary.csv", tables.csv_bytes(self.board.summary))
+        files.write(folder / "table.md", self.table("markdown").encode())
+        files.write(folder / "table.tex", self.table("latex").encode())
+        self._shipped(self.problem.ship, folder / "model")
+        self._write_findings(folder)
 
     def __repr__(self) -> str:
-        return f"Study({self.command}, {len(self.trials):,} members, {len(self.folds)} folds)"
-
-    def _by_fold(self, column: str) -> np.ndarray:
-        """`(candidates, folds)`, seeds averaged. A candidate that lost any member is all NaN."""
-        values, losses = (self.scores[name].to_numpy(np.float64) for name in (column, "loss"))
-        return np.stack([
-            values[c.members].reshape(len(self.folds), -1).mean(axis=1)
-            + (0 if np.isfinite(losses[c.members]).all() else np.nan)
-            for c in self.candidates
-        ])  # fmt: skip
-
-    def _against(self, row: int) -> Estimate:
-        """Paired differences from one row. Networks are one family of tests, references another."""
-        values = self._by_fold(self.problem.ranking.name)
-        columns = np.tile([[0.0], [0.0], [0.0], [1.0]], len(values))
-        for family in (self._is_reference, ~self._is_reference & (np.arange(len(values)) != row)):
-            columns[:, family] = holm(values[family] - values[row], self.folds.test_ratio)
-        return Estimate(*columns)
-
-    @property
-    def _is_reference(self) -> np.ndarray:
-        return np.array([candidate.setting is None for candidate in self.candidates])
+        return f"Study({self.command}, {len(self.board.trials):,} members, {len(self.folds)} folds)"
 
     @functools.cached_property
-    def _diverged(self) -> np.ndarray:
-        statuses = self.scores["status"].to_numpy()
-        return np.array([(statuses[c.members] == "diverged").sum() for c in self.candidates])
+    def _runs(self) -> dict[str, Run]:
+        return {}
 
-    @functools.cached_property
-    def _best(self) -> int | None:
-        costs = mean_cost(self.problem.ranking.sign * self._by_fold(self.problem.ranking.name))
-        costs[self._is_reference | (self._diverged > 0)] = np.inf
-        return int(costs.argmin()) if np.isfinite(costs.min()) else None
-
-    @property
-    def _best_setting(self) -> Setting:
-        setting = None if self._best is None else self.candidates[self._best].setting
-        if setting is None:
-            raise TrainingError(
-                "Members diverged in every setting. Lower `learning_rate`, or set `clip_norm`."
-                if self._diverged.any()
-                else f"No fold has a {self.problem.ranking.name}. Set another `monitor`."
+    def _shipped(self, way: str, out: storage.Out | None, calibrate: bool | None = None) -> Run:
+        def diagnosis() -> Diagnosis:
+            found = self.diagnosis
+            if found.winner is None:
+                return found
+            return dataclasses.replace(
+                found.winner, checks=found.checks, advice=found.advice, command=found.command
             )
-        return setting
 
+        def make(board: Scoreboard) -> Run:
+            within = (
+                out is not None and self.path is not None and Path(out).is_relative_to(self.path)
+            )
+            return getattr(ship, way)(
+                board, Shipping(ship.temperature(board), diagnosis, not within), out
+            )
 
-def trial_scores(problem: Problem, trial: Trial) -> dict[str, Any]:
-    outcome, rows = trial.outcome, trial.split.scored
-    scores = problem.score(outcome.outputs, rows)
-    seen = problem.is_duplicate(rows, trial.split.train)
-    without = problem.score(outcome.outputs[~seen], rows[~seen]) if seen.any() else scores
-    return {
-        "status": outcome.status,
-        "epochs_run": outcome.epochs,
-        "best_epoch": outcome.best_epoch if outcome.epochs else np.nan,
-        "train_rows": len(trial.split.train),
-        "train_loss": float(outcome.history["train_loss"][outcome.best_epoch - 1])
-        if outcome.epochs
-        else np.nan,
-        **scores,
-        "duplicates": int(seen.sum()),
-        "loss_without_duplicates": without["loss"],
-    }
+        if calibrate not in (None, self.problem.calibrate):
+            problem = dataclasses.replace(self.problem, calibrate=calibrate)
+            return make(dataclasses.replace(self.board, problem=problem))
+        if way not in self._runs or out is not None:
+            self._runs[way] = make(self.board)
+        return self._runs[way]
 
+    def _scored(self) -> dict[str, Any]:
+        """The results that need no further training."""
+        board, setting = self.board, self.board.best_setting
+        summary, best = board.summary, board.candidates[board.best]
+        return {
+            "command": self.command,
+            **self.problem.describe(),
+            "folds": len(self.folds),
+            "seeds": self.folds.seeds_per_fold,
+            "resampled": self.folds.resampled,
+            "members": sum(trial.setting is not None for trial in board.trials),
+            "metric": self.problem.ranking.name,
+            "sign": self.problem.ranking.sign,
+            "columns": list(summary.columns[: summary.columns.get_loc("members")]),
+            "best": files.plain(best.labels),
+            "best_row": board.best,
+            "model": storage.describe_model(setting.network),
+            "recipe": files.plain(vars(setting.recipe)),
+            "validation": {name: float(summary[name][board.best]) for name in board.metric_names},
+            "duplicates": self._duplicates(),
+            "summary": files.plain(summary.to_dict("records")),
+            **self.details,
+        }
 
-def describe_labels(labels: Mapping[str, Any]) -> str:
-    return ", ".join(
-        str(v) if k in ("remedy", "strength") else f"{k}={v}" for k, v in labels.items() if v != ""
-    )
+    def _duplicates(self) -> dict[str, Any]:
+        own = self.board.scores.iloc[self.board.candidates[self.board.leader].members]
+        if not own["duplicates"].any():
+            return {}
+        rows = own["duplicates"].sum() // (self.folds.repeats * self.folds.seeds_per_fold)
+        without = {"loss": float(own["loss_without_duplicates"].mean())}
+        return {"validation": {"rows": int(rows), "without": without}}
+
+    def _contents(self) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+        results = self.results
+        shipped = self.run.outcomes if "shipped" in results else ()
+        return results, examine.study_exhibits(self.command, self.board, self.diagnosis, shipped)
 
 
 @contextlib.contextmanager
 def study_folder(
-    out: storage.Out | None, command: str, problem: Problem, folds: Folds, settings: list[Setting]
+    out: storage.Out | None,
+    command: str,
+    problem: Problem,
+    folds: Folds,
+    design: Design,
 ) -> Iterator[Path | None]:
     """The claimed folder, or None where nothing is to be saved."""
     if out is None:
         yield None
         return
-    rows = [folds.whole, folds.stopping, folds.seeds]
-    identity = {"command": command, **storage.identity(problem, settings, rows)}
+    rows = [folds.whole, folds.stopping, folds.seeds, folds.resampled]
+    identity = {
+        "command": command,
+        "way to ship": problem.ship,
+        **storage.identity(problem, design.settings, rows),
+        **{name: storage.digest(value) for name, value in design.more.items()},
+    }
     with storage.claim(out, {"command": command, "identity": identity}) as folder:
         yield folder
-
-
-def _labels_first(
-    rows: Sequence[Mapping[str, Any]], labels: Sequence[Mapping[str, Any]]
-) -> pd.DataFrame:
-    names = dict.fromkeys(name for these in (*labels, *rows) for name in these)
-    return pd.DataFrame(list(rows), columns=list(names), index=range(len(rows)))

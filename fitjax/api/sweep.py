@@ -1,19 +1,27 @@
 """`cross_validate` and `sweep`: every setting, fold and seed as one population."""
 
+import dataclasses
 import itertools
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
+from fitjax import config
 from fitjax.api import storage, trials
-from fitjax.api.problem import USUAL_SHARE, pose
-from fitjax.api.study import Candidate, Study, study_folder
-from fitjax.config import Recipe, check_effects
+from fitjax.api.call import recorded
+from fitjax.api.problem import USUAL_SHARE, Problem, Setting, pose
+from fitjax.api.scoreboard import Scoreboard
+from fitjax.api.study import Design, Study, study_folder
+from fitjax.api.trials import Folds, Trial
+from fitjax.config import Recipe
+from fitjax.data.splits import bootstrap
 from fitjax.errors import InputError
 
+RESAMPLE_SEED = 3
 Grid = Mapping[str, Collection[Any]]
 
 
+@recorded("cv")
 def cross_validate(model: Any, data: Any, y: Any = None, **keywords: Any) -> Study:
     """Estimate one setting's scores over folds. Takes the keywords of `sweep`, but for `grid`.
 
@@ -27,6 +35,7 @@ def cross_validate(model: Any, data: Any, y: Any = None, **keywords: Any) -> Stu
     return sweep(model, data, y, grid={}, **keywords)
 
 
+@recorded("sweep")
 def sweep(
     model: Any,
     data: Any,
@@ -37,6 +46,7 @@ def sweep(
     cv: Any = 5,
     repeats: int = 1,
     seeds: int | Sequence[int] = 1,
+    resamples: int | None = None,
     validation: float | None = USUAL_SHARE,
     test: Any = None,
     out: storage.Out | None = None,
@@ -54,42 +64,89 @@ def sweep(
         cv: A number of folds, a scikit-learn splitter, or pairs of row positions.
         repeats: How many times to shuffle the rows into folds.
         seeds: How many seeds to train on each fold, or which.
+        resamples: In place of `seeds`: train each on a bootstrap sample of the fold's rows, which
+            adds `bias` and `variance` to the summary.
         validation: The share of each fold's training rows that early stopping watches.
         test: A share or a pair: rows that no fold sees, and that `refit` scores.
-        out: A folder for the tables, the picture and the best setting's trained model.
-        **keywords: As for `fit`.
+        out: A folder for the tables, the report and the best setting's trained model.
+        **keywords: As for `fit`; and `ship`, which is `refit` or `average`.
     """
     points = _points(grid)
-    if twice := [name for point in points for name in point if name in keywords]:
-        raise InputError(f"`{twice[0]}` is set both in the grid and by itself. Leave one out.")
+    check_apart([name for point in points for name in point], keywords, "the grid")
     if validation is None and any(point.get("patience") is not None for point in points):
         raise InputError("`patience` needs rows to watch. Give `validation`, or leave it out.")
     if isinstance(seeds, Iterable) and any("seed" in point for point in points):
         raise InputError("Both `seeds` and the grid list the seeds. Leave one out.")
     problem = pose(model, data, y, recipe, validation=validation, test=test, cv=cv, **keywords)
     settings = [problem.setting(point) for point in points]
-    check_effects([setting.recipe for setting in settings])
-    stops = any(setting.recipe.patience is not None for setting in settings)
-    if not stops and validation not in (None, USUAL_SHARE):
+    folds = folds_for(problem, settings, cv, repeats, seeds, resamples)
+    asked = [t for pair in zip(points, settings, strict=True) for t in folds.trials(*pair)]
+    return run_study(
+        "sweep" if any(points) else "cv", problem, folds, [asked], Design(settings), out
+    )
+
+
+def check_apart(names: Iterable[str], keywords: Mapping[str, Any], where: str) -> None:
+    if twice := [name for name in names if name in keywords]:
+        raise InputError(f"`{twice[0]}` is set both in {where} and by itself. Leave one out.")
+
+
+def folds_for(
+    problem: Problem,
+    settings: Sequence[Setting],
+    cv: Any,
+    repeats: int,
+    seeds: Any,
+    resamples: int | None = None,
+) -> Folds:
+    """Check the settings of a study, and divide its rows."""
+    problem.check(settings)
+    watches = any(setting.recipe.watches for setting in settings)
+    if not watches and isinstance(problem.validation, float) and problem.validation != USUAL_SHARE:
         raise InputError(
             "In a study, `validation` has no effect without early stopping. Leave it out."
         )
-    folds = trials.plan_folds(problem, cv, repeats, seeds, stops)
-    each = len(folds) * folds.seeds_per_fold
-    trials.check_size(len(points) * each)
+    if resamples is not None:
+        if not config.COUNT.test(resamples) or resamples < 2:
+            raise InputError(f"`resamples` must be a whole number from 2, not {resamples!r}.")
+        if seeds != 1:
+            raise InputError("Each of the `resamples` has a seed of its own. Leave `seeds` out.")
+    folds = trials.plan_folds(problem, cv, repeats, resamples or seeds, watches)
+    trials.check_size(len(settings) * len(folds) * folds.seeds_per_fold)
+    return dataclasses.replace(folds, resampled=resamples is not None)
 
-    asked = [t for pair in zip(points, settings, strict=True) for t in folds.trials(*pair)]
-    train = trials.prepare(problem, folds, [asked])
-    candidates = [
-        Candidate(point, list(range(i * each, (i + 1) * each)), setting)
-        for i, (point, setting) in enumerate(zip(points, settings, strict=True))
-    ]
-    command = "sweep" if any(points) else "cv"
-    with study_folder(out, command, problem, folds, settings) as folder:
-        study = Study(command, problem, folds, settings, train("members", folder), candidates)
+
+def run_study(
+    command: str,
+    problem: Problem,
+    folds: Folds,
+    batches: Sequence[Sequence[Trial]],
+    design: Design,
+    out: storage.Out | None,
+    details: Callable[[Scoreboard], dict[str, Any]] = lambda board: {},
+) -> Study:
+    """Train trials that come a setting at a time, and save the study if there is an `out`."""
+    if folds.resampled:
+        batches = _resampled(problem, batches)
+    train = trials.prepare(problem, folds, batches)
+    with study_folder(out, command, problem, folds, design) as folder:
+        board = Scoreboard.of_settings(problem, folds, train("networks", folder))
+        study = Study(command, board, design, details(board))
         if folder:
             study.write_files(folder)
     return study
+
+
+def _resampled(problem: Problem, batches: Sequence[Sequence[Trial]]) -> list[list[Trial]]:
+    """Settings on one fold and seed get the same sample, so that differences stay paired."""
+    pairs = {(id(t.split), t.seed): t for batch in batches for t in batch}
+    drawn = {
+        key: split._replace(
+            train=bootstrap(problem.data, split.train, seed, RESAMPLE_SEED, split.number)
+        )
+        for key, (_, _, seed, split, _) in pairs.items()
+    }
+    return [[t._replace(split=drawn[id(t.split), t.seed]) for t in batch] for batch in batches]
 
 
 def _points(grid: Grid | Sequence[Grid]) -> list[dict[str, Any]]:

@@ -8,13 +8,11 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
-from fitjax import config
-from fitjax.api import storage
+from fitjax import config, files
 from fitjax.api.problem import Problem, Setting
-from fitjax.data.splits import Split, make_folds
+from fitjax.data.splits import Fold, Split, make_folds
 from fitjax.engine import loop
 from fitjax.engine.loop import Hooks, Outcome
 from fitjax.engine.population import Job
@@ -22,6 +20,7 @@ from fitjax.errors import InputError, listing
 from fitjax.report.progress import progress_bar
 
 MOST_MEMBERS = 200_000
+NO_HOOKS = Hooks()
 
 
 class Trial(NamedTuple):
@@ -39,18 +38,24 @@ class Folds:
     """The rows of a study. Every setting gets the same, so that differences are paired.
 
     Attributes:
+        pairs: Each fold's training rows and scored rows.
+        are_drawn: Whether fitjax drew them, as opposed to the user's own splitter.
         whole: For members that never stop early: all of a fold's training rows, and the scored
             rows as validation, which then decides nothing.
         stopping: For those that do: an inner split is set aside to watch.
         test_ratio: Scored rows over the others, for the corrected intervals.
         seeds: The user's own list, or how many follow on from a recipe's seed.
+        resampled: Whether each seed trains on its own bootstrap sample of a fold's rows.
     """
 
+    pairs: list[Fold]
+    are_drawn: bool
     whole: list[Split]
     stopping: list[Split]
     test_ratio: float
     repeats: int
     seeds: int | tuple[int, ...]
+    resampled: bool = False
 
     def __len__(self) -> int:
         return len(self.whole)
@@ -63,11 +68,16 @@ class Folds:
         self, labels: Mapping[str, Any], setting: Setting, only: int | None = None
     ) -> list[Trial]:
         """A setting's trials on every fold, or on `only` one: by fold, then seed."""
-        splits = self.whole if setting.recipe.patience is None else self.stopping
+        splits = self.stopping if setting.recipe.watches else self.whole
         splits = splits if only is None else [splits[only]]
         first = setting.recipe.seed
         seeds = range(first, first + self.seeds) if isinstance(self.seeds, int) else self.seeds
         return [Trial(labels, setting, seed, split) for split in splits for seed in seeds]
+
+    def on_equal_rows(self) -> "Folds":
+        """Members that never stop give up the inner split too, so that all train on the same."""
+        whole = [split._replace(validation=split.scored) for split in self.stopping]
+        return dataclasses.replace(self, whole=whole or self.whole)
 
 
 def plan_folds(problem: Problem, cv: Any, repeats: int, seeds: Any, stops: bool) -> Folds:
@@ -97,7 +107,7 @@ def plan_folds(problem: Problem, cv: Any, repeats: int, seeds: Any, stops: bool)
         if rare := [f"{c!r} ({n})" for c, n in zip(classes, counts, strict=True) if n < folds]:
             problem.warn(f"These classes have fewer rows than the {folds} folds: {listing(rare)}.")
     ratio = sum(len(s.scored) for s in whole) / sum(len(s.train) for s in whole)
-    return Folds(whole, stopping, ratio, repeats, seeds)
+    return Folds(pairs, isinstance(cv, Integral), whole, stopping, ratio, repeats, seeds)
 
 
 def check_size(members: int) -> None:
@@ -109,11 +119,17 @@ def check_size(members: int) -> None:
 
 
 def prepare(
-    problem: Problem, folds: Folds, batches: Sequence[Sequence[Trial]]
-) -> Callable[[str, Path | None], list[Trial]]:
+    problem: Problem,
+    folds: Folds,
+    batches: Sequence[Sequence[Trial]],
+    hooks: Hooks = NO_HOOKS,
+    members: int | None = None,
+) -> Callable[..., list[Trial]]:
     """Check every trial now, and return the function that trains them, given a title and a folder.
 
     Trials in different batches never share a program, so none computes what only others need.
+    `hooks.prune` is told places within a batch. Calls that give one number of `members` share
+    their programs.
     """
     most_rows = max(len(split.train) for split in folds.whole)
 
@@ -121,25 +137,27 @@ def prepare(
         assert trial.setting is not None
         # The filling of a batch reaches batch statistics. Without any, it has no effect, and
         # folds of unequal length can share a program.
-        has_state = jax.tree.leaves(trial.setting.network.shapes.state)
+        has_state = trial.setting.network.has_state
         recipe = config.within(
             trial.setting.recipe, len(trial.split.train) if has_state else most_rows
         )
         return Job(trial.setting.network, recipe.replace(seed=trial.seed), trial.split)
 
     groups = [
-        (number, population, loop.plan_for(population, problem.mesh))
+        (number, population, loop.plan_for(population, problem.mesh, members))
         for number, batch in enumerate(batches)
         for population in problem.populations([job(trial) for trial in batch])
     ]
 
-    def train(title: str, folder: Path | None) -> list[Trial]:
+    def train(title: str, folder: Path | None, name: str = "") -> list[Trial]:
         done = [list(batch) for batch in batches]
         epochs = [int(population.hyper["epochs"].sum()) for _, population, _ in groups]
         with progress_bar(f"Training {sum(map(len, batches)):,} {title}", sum(epochs)) as advance:
             for place, (number, population, plan) in enumerate(groups):
-                outcomes = loop.train(population, plan, Hooks(progress=advance))
-                kept = remembered(folder, f"{title}-{place}", outcomes)
+                own = hooks._replace(progress=advance)
+                kept = remembered(
+                    folder, f"{name or title}-{place}", loop.train(population, plan, own)
+                )
                 for i, outcome in zip(population.jobs, kept, strict=True):
                     done[number][i] = done[number][i]._replace(outcome=outcome)
         return list(itertools.chain(*done))
@@ -152,7 +170,7 @@ def remembered(folder: Path | None, name: str, outcomes: Iterable[Outcome]) -> l
     path = folder and folder / "members" / f"{name}.npz"
     if path and path.exists():
         return _read_outcomes(path)
-    kept = [dataclasses.replace(outcome, weights=None) for outcome in outcomes]
+    kept = [dataclasses.replace(outcome, weights=None) for outcome in outcomes]  # type: ignore[arg-type]
     if path:
         path.parent.mkdir(exist_ok=True)
         _write_outcomes(path, kept)
@@ -174,7 +192,7 @@ def _write_outcomes(path: Path, outcomes: list[Outcome]) -> None:
         outputs=np.concatenate([outcome.outputs for outcome in outcomes]),
         **histories,
     )
-    storage.write(path, file.getvalue())
+    files.write(path, file.getvalue())
 
 
 def _read_outcomes(path: Path) -> list[Outcome]:

@@ -1,5 +1,6 @@
 """Runs a command, and turns its ending into a message and an exit status."""
 
+import dataclasses
 import hashlib
 import os
 import pkgutil
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import fitjax as fj
+from fitjax import files
 from fitjax.cli.options import COMMANDS, parse
 from fitjax.errors import DataWarning, InputError, TrainingError, unknown
 
@@ -29,13 +31,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         if command not in COMMANDS:
             raise unknown("command", command, COMMANDS)
         options = parse(command, words)
-        _use_compilation_cache()
-        with warnings.catch_warnings(
-            action="ignore", category=DataWarning
-        ):  # the results list them
-            return {"predict": _predict, "evaluate": _evaluate}.get(command, _train)(
-                command, options
-            )
+        with warnings.catch_warnings(action="ignore", category=DataWarning):  # results list them
+            others = {
+                "predict": _predict,
+                "evaluate": _evaluate,
+                "diagnose": _diagnose,
+                "report": _report,
+            }
+            return others.get(command, _train)(command, options)
     except (InputError, TrainingError, OSError) as error:
         print(f"fitjax: {error}", file=sys.stderr)
         return BAD_INPUT if isinstance(error, InputError) else FAILED
@@ -57,14 +60,20 @@ def _usage() -> str:
 def _train(command: str, options: dict[str, Any]) -> int:
     from rich.console import Console
 
+    from fitjax.api.call import Call
     from fitjax.api.problem import DATA_KEYWORDS
     from fitjax.report import terminal
+    from fitjax.report.findings import Saved
 
+    _use_compilation_cache()
     as_json, out, source = options.pop("json", False), options.pop("out", None), options.pop("data")
+    call = Call(command, dict(options), source, in_shell=True)
     data = fj.load_data(source, **{k: options.pop(k) for k in DATA_KEYWORDS if k in options})
     if out is None:
         # Named for the run, so that the same command finds it again and another never does.
-        same = sorted((name, value) for name, value in options.items() if name != "mesh")
+        same = sorted(
+            (name, value) for name, value in options.items() if name not in ("mesh", "trials")
+        )
         digest = hashlib.sha256(repr((same, data.digest())).encode()).hexdigest()
         out = Path("runs", f"{data.name}-{command}-{digest[:8]}")
     own = options.pop("model.name", "mlp")
@@ -73,25 +82,43 @@ def _train(command: str, options: dict[str, Any]) -> int:
             options[name] = _import(options[name])
 
     function = getattr(fj, "cross_validate" if command == "cv" else command)
-    trained = function(_model(own), data, out=out, **options)
-    results, console = trained.results, Console(stderr=as_json, highlight=False)
-    terminal.show(results, console)
+    folder = function(_model(own), data, out=out, call=call, **options).path
+    results = Saved(folder).results
     again = ["fitjax", "predict", str(out), str(source), *(["--model", own] if ":" in own else [])]
-    for line in (
-        "",
-        f"Saved in {out}: the model, results.json and curves.png. Next:",
-        f"  {shlex.join(again)}",
-    ):
-        console.print(line, markup=False, emoji=False, soft_wrap=True)
+    saved = f"Report: {Path(out, 'report.html')}\nTo use the model:\n  {shlex.join(again)}"
+    terminal.show(results, Console(stderr=as_json, highlight=False), saved)
     if as_json:
-        sys.stdout.write((trained.path / "results.json").read_text())
-    return FAILED if results.get("refit", results)["status"] == "diverged" else 0
+        sys.stdout.write((folder / "results.json").read_text())
+    return FAILED if results.get("shipped", results)["status"] == "diverged" else 0
+
+
+def _diagnose(command: str, options: dict[str, Any]) -> int:
+    from rich.console import Console
+
+    from fitjax.report import terminal
+
+    diagnosis = dataclasses.asdict(fj.diagnose(options["run"]))
+    terminal.show_diagnosis(diagnosis, Console(stderr=options.get("json", False), highlight=False))
+    if options.get("json"):
+        sys.stdout.write(files.json_text({"diagnosis": diagnosis}))
+    return 0
+
+
+def _report(command: str, options: dict[str, Any]) -> int:
+    from fitjax.report.findings import Saved
+
+    if "format" in options and "figures" not in options:
+        raise InputError("`--format` is that of the figures. Name their folder with `--figures`.")
+    saved = Saved(Path(options["run"]).expanduser())
+    if "figures" in options:
+        print(*saved.save_figures(options["figures"], options.get("format", "pdf")), sep="\n")
+    print(saved.report(options.get("output", saved.folder / "report.html")))
+    return 0
 
 
 def _predict(command: str, options: dict[str, Any]) -> int:
     import pandas as pd
 
-    from fitjax.api.storage import write
     from fitjax.report.tables import csv_bytes
 
     output = Path(options["output"]).expanduser() if "output" in options else None
@@ -107,22 +134,22 @@ def _predict(command: str, options: dict[str, Any]) -> int:
         columns |= zip(names, run.task.probabilities(outputs).T, strict=True)
     table = csv_bytes(pd.DataFrame(columns))
     if output:
-        write(output, table)
+        files.write(output, table)
     else:
         sys.stdout.buffer.write(table)
     return 0
 
 
 def _evaluate(command: str, options: dict[str, Any]) -> int:
-    from fitjax.api.storage import results_json
-    from fitjax.report.terminal import scores_line
+    from fitjax.report import sentences
 
     scores = _load(options).evaluate(options["data"])
-    print(results_json(scores).strip() if options.get("json") else scores_line(scores))
+    print(files.json_text(scores).strip() if options.get("json") else sentences.scores(scores))
     return 0
 
 
 def _load(options: dict[str, Any]) -> "fj.Run":
+    _use_compilation_cache()
     return fj.load(
         options["run"], _model(options["model.name"]) if "model.name" in options else None
     )

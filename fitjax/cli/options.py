@@ -17,6 +17,11 @@ COMMANDS = {
     "fit": "train one model, with early stopping",
     "cv": "cross-validate one setting",
     "sweep": "cross-validate a grid of settings",
+    "ablate": "turn each ingredient of a recipe off in turn, and measure what it added",
+    "curve": "score against the number of rows, the model's capacity, or a strength",
+    "tune": "search for the best recipe, and score it on locked test rows",
+    "diagnose": "give the verdict on a saved run, or on another trainer's CSV log",
+    "report": "write a saved run's report again, or its figures as PDF or SVG",
     "predict": "predict each row of a table with a saved run",
     "evaluate": "score a saved run on labelled rows",
 }
@@ -57,7 +62,7 @@ DATA: Flags = {
     "header": (SWITCH, "whether the first row names the columns, to overrule the guess"),
     "decimal": ({"type": str}, "the decimal mark, where the numbers do not show it"),
     "validation": ({"type": _value}, "share that early stopping watches (default: 0.2)"),
-    "test": ({"type": _value}, "share locked away (default: 0.2 in compare, else none)"),
+    "test": ({"type": _value}, "share locked away (default: 0.2 in compare and tune, else none)"),
 }
 MODEL: Flags = {
     "model.name": ({"type": str}, "or --model: mlp (default), linear, or package.module:name"),
@@ -70,9 +75,26 @@ MODEL: Flags = {
     "model.batch_norm": (SWITCH, "normalise before each activation"),
 }
 FOLDS: Flags = {
-    "cv": ({"type": int}, "number of folds (default: 5; 3 in compare on large data)"),
+    "cv": ({"type": int}, "number of folds (default: 5; 3 in compare and tune on large data)"),
     "repeats": ({"type": int}, "how many times to shuffle the rows into folds"),
     "seeds": (WORDS, "seeds to train on each fold: a count, or a list such as 3,7"),
+    "ship": ({"type": str}, "the model to save: average (default in compare and tune) or refit"),
+}
+RESAMPLES: Flags = {"resamples": ({"type": int}, "bootstrap samples a fold, for bias and variance")}
+ABLATE: Flags = {"ingredients": (WORDS, "those to turn off (default: all that are on)")}
+CURVE: Flags = {
+    "over": ({"type": str}, "rows (the default), width, depth, capacity, or a setting such as l2"),
+    "values": (WORDS, "the points (default: usual ones)"),
+}
+TUNE: Flags = {
+    "trials": ({"type": int}, "settings to try (default: 64); more go on from the same --out"),
+    "space": (WORDS, "ranges and choices, as in: l2=1e-6..1e-1 'model.hidden=[8],[64,64]'"),
+    "wave": ({"type": int}, "trials that train together (default: 16)"),
+}
+REPORT: Flags = {
+    "output": ({"type": str}, "the HTML file (default: report.html in the run)"),
+    "figures": ({"type": str}, "also write each figure into this folder"),
+    "format": ({"type": str}, "of those: pdf (the default), svg or png"),
 }
 GRID: Flags = {"grid": (WORDS, "values to try, as in: l2=0,1e-3 'model.hidden=[8],[64,64]'")}
 CHECKPOINTS: Flags = {"checkpoint_every": ({"type": int}, "also keep every N-th epoch")}
@@ -80,6 +102,7 @@ JSON: Flags = {"json": ({"action": "store_true"}, "print JSON on stdout, and all
 OUTPUT: Flags = {
     "out": ({"type": str}, "the folder to save in (default: a new one under runs/)"),
     "metrics": (WORDS, "more metrics to record each epoch"),
+    "calibrate": (SWITCH, "fit a temperature, so that the probabilities are honest"),
     "mesh": ({"nargs": 2, "type": int}, "devices for members, and for each batch"),
     **JSON,
 }
@@ -96,17 +119,19 @@ class Parser(jsonargparse.ArgumentParser):
 
 def parse(command: str, words: list[str]) -> dict[str, Any]:
     """The options that the user set, by their names in Python. Flags overrule the config."""
-    uses_run = command in ("predict", "evaluate")
+    reads_run, uses_run = command in ("diagnose", "report"), command in ("predict", "evaluate")
     parser = Parser(
         prog=f"fitjax {command}",
         description=COMMANDS[command],
-        usage=f"%(prog)s {'RUN ' * uses_run}DATA [options]",
+        usage=f"%(prog)s {'RUN' if reads_run else 'RUN DATA' if uses_run else 'DATA'} [options]",
         allow_abbrev=False,
     )
     groups = _groups(command)
-    if uses_run:
-        parser.add_argument("run", help="a folder that a training command saved")
-        parser.add_argument("data", help="the rows to read")
+    if reads_run or uses_run:
+        log = ", or a CSV log with loss and val_loss" * (command == "diagnose")
+        parser.add_argument("run", help=f"a folder that a training command saved{log}")
+        if uses_run:
+            parser.add_argument("data", help="the rows to read")
     else:
         parser.add_argument("data", nargs="?", help="a table, an .npz, sklearn:NAME or openml:NAME")
         groups["output"] = {"config": ({"type": str}, "a YAML file of these options"), **OUTPUT}
@@ -122,13 +147,18 @@ def parse(command: str, words: list[str]) -> dict[str, Any]:
             group.add_argument(*names, **kind, **shown, default=argparse.SUPPRESS, help=help)
 
     words = [re.sub(r"^--model(?==|$)", "--model.name", word) for word in words]
-    if nested := [word for word in words if word.startswith("--grid.")]:
+    if nested := [word for word in words if word.startswith(("--grid.", "--space."))]:
         raise InputError(f"Write {nested[0]} as in `--grid l2=0,1e-3`.")
     options = dict(parser.parse_args(words).items())
+    if reads_run:
+        return options
     if options["data"] is None:
         del options["data"]
-    if "grid" in options:
-        options["grid"] = _grid(options["grid"])
+    for name in {"grid", "space"} & options.keys():
+        options[name] = _grid(options[name])
+    if "values" in options:
+        values = _value(f"[{','.join(options['values'])}]")
+        options["values"] = values[0] if len(values) == 1 else values
     for name in {"model.hidden", "seeds"} & options.keys():
         text = ",".join(options[name])
         is_count = name == "seeds" and text.isdigit()
@@ -180,7 +210,16 @@ def _groups(command: str) -> dict[str, Flags]:
         return {"output": {"output": ({"type": str}, "a CSV file (default: stdout)"), **OWN_MODEL}}
     if command == "evaluate":
         return {"output": JSON | OWN_MODEL}
-    own = {"fit": CHECKPOINTS, "sweep": GRID | FOLDS}.get(command, FOLDS)
+    if command in ("diagnose", "report"):
+        return {"output": JSON if command == "diagnose" else REPORT}
+    own = {
+        "fit": CHECKPOINTS,
+        "cv": FOLDS | RESAMPLES,
+        "sweep": GRID | FOLDS | RESAMPLES,
+        "ablate": ABLATE | FOLDS,
+        "curve": CURVE | FOLDS | RESAMPLES,
+        "tune": TUNE | FOLDS,
+    }.get(command, FOLDS)
     recipe = {field.name: _flag(field) for field in dataclasses.fields(Recipe)}
     return {"data": DATA, command: own, "model": MODEL, "recipe": recipe}
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from fitjax.config import MOST_BINS
 from fitjax.data.columns import find_levels, is_id, level_keys
 from fitjax.data.dataset import Dataset
 from fitjax.data.labels import origin_of
@@ -20,6 +21,7 @@ from fitjax.metrics import Array
 from fitjax.tasks import Task
 
 MOST_LEVELS = 100
+MOST_BINNED = 500  # number columns
 
 
 class Encoded(NamedTuple):
@@ -38,19 +40,25 @@ class Scaler(NamedTuple):
     scale: Array  # multiplies; 0 for a column that was constant in training
     level_column: Array  # for each one-hot input, its column among the codes
     level_code: Array  # and the code that turns it on; none does if training never saw it
+    bin_column: Array  # for each ramp, its column among the numbers
+    bin_start: Array
+    bin_slope: Array  # 0 for a bin that training left empty
     target_center: Array
     target_deviation: Array
 
     def inputs(self, rows: Encoded) -> Array:
-        """The scaled numbers, then a one-hot block for each category."""
+        """The scaled numbers, then a one-hot block for each category, then any ramps."""
         xp = rows.numbers.__array_namespace__()
         numbers = rows.numbers.astype("float32")
         numbers = xp.where(xp.isnan(numbers), self.fill[None], numbers)
-        numbers = (numbers - self.center[None]) * self.scale[None]
-        if not self.level_code.size:
-            return numbers
-        levels = rows.codes[:, self.level_column] == self.level_code[None]
-        return xp.concatenate([numbers, levels.astype("float32")], axis=1)
+        parts = [(numbers - self.center[None]) * self.scale[None]]
+        if self.level_code.size:
+            levels = rows.codes[:, self.level_column] == self.level_code[None]
+            parts.append(levels.astype("float32"))
+        if self.bin_column.size:
+            ramps = (numbers[:, self.bin_column] - self.bin_start[None]) * self.bin_slope[None]
+            parts.append(ramps.clip(0, 1) - 0.5 * xp.sign(self.bin_slope)[None])
+        return xp.concatenate(parts, axis=1) if len(parts) > 1 else parts[0]
 
     def outputs(self, raw: Array) -> Array:
         """From the units that the model was trained in to the user's."""
@@ -65,12 +73,14 @@ class Layout:
         schema: Names just the columns that are used.
         levels: For each category column, the levels that have an input.
         origins: Subtracted from each number column before it is rounded to float32.
+        distinct: How many values each number column of a table takes, up to what bins can use.
         left_out: The reason for each column that is not used.
     """
 
     schema: Schema
     levels: Mapping[str, tuple[str, ...]]
     origins: tuple[float, ...]
+    distinct: tuple[int, ...]
     left_out: Mapping[str, str]
 
     @property
@@ -78,16 +88,25 @@ class Layout:
         """The columns in the order of the model's inputs: numbers, then categories."""
         return [*(name for name in self.schema.features if name not in self.levels), *self.levels]
 
-    @property
-    def feature_of_input(self) -> np.ndarray:
+    def bin_counts(self, bins: int | None) -> np.ndarray:
+        """The ramps of each number column. One with two values is a ramp already."""
+        distinct = np.array(self.distinct, int)
+        return np.minimum(distinct - 1, bins or 0) * (distinct > 2)
+
+    def feature_of_input(self, bins: int | None = None) -> np.ndarray:
         """For each input, its place in `features`."""
         widths = [len(self.levels[name]) if name in self.levels else 1 for name in self.features]
-        return np.repeat(np.arange(len(widths)), widths)
+        counts = (widths, self.bin_counts(bins))
+        return np.concatenate([np.repeat(np.arange(len(each)), each) for each in counts])
 
-    @property
-    def shape(self) -> tuple[int, ...]:
+    def shape(self, bins: int | None = None) -> tuple[int, ...]:
         """The shape of one row as the model gets it."""
-        return self.schema.shape or (len(self.feature_of_input),)
+        if bins and not self.bin_counts(bins).any():
+            raise InputError(
+                f"`bins` needs a table with 1 to {MOST_BINNED} columns of numbers, some with more "
+                "than two values. Leave it out."
+            )
+        return (not bins and self.schema.shape) or (len(self.feature_of_input(bins)),)
 
     def encode(self, inputs: Inputs) -> Encoded:
         """Encode rows that conform to the schema."""
@@ -107,7 +126,7 @@ def fit_layout(data: Dataset, rows: np.ndarray) -> Layout:
         origins = (
             origin_of(flat.astype(np.float64)) if flat.itemsize > 1 else np.zeros(flat.shape[1])
         )
-        return Layout(data.schema, {}, tuple(origins.tolist()), {})
+        return Layout(data.schema, {}, tuple(origins.tolist()), _distinct(inputs), {})
 
     left_out = {}
     for name, values in inputs.items():
@@ -128,11 +147,23 @@ def fit_layout(data: Dataset, rows: np.ndarray) -> Layout:
     }
     numbers = inputs[[name for name in kinds if name not in levels]].to_numpy(np.float64)
     schema = dataclasses.replace(data.schema, features=kinds)
-    return Layout(schema, levels, tuple(origin_of(numbers).tolist()), left_out)
+    return Layout(schema, levels, tuple(origin_of(numbers).tolist()), _distinct(numbers), left_out)
+
+
+def _distinct(numbers: np.ndarray) -> tuple[int, ...]:
+    if numbers.ndim != 2 or numbers.shape[1] > MOST_BINNED:
+        return ()
+    counts = [np.count_nonzero(~np.isnan(pd.unique(column))) for column in numbers.T]
+    return tuple(min(int(count), MOST_BINS + 1) for count in counts)
 
 
 def fit_scaler(
-    layout: Layout, task: Task, train: Encoded, targets: np.ndarray, standardize: bool
+    layout: Layout,
+    task: Task,
+    train: Encoded,
+    targets: np.ndarray,
+    standardize: bool,
+    bins: int | None,
 ) -> Scaler:
     """Impute with the mean, then scale as `StandardScaler` does, per index of the last axis."""
     axes = tuple(range(train.numbers.ndim - 1))
@@ -151,6 +182,9 @@ def fit_scaler(
     def per_number(values: Any) -> np.ndarray:
         return np.broadcast_to(values, train.numbers.shape[1:]).astype(np.float32)
 
+    counts = layout.bin_counts(bins)
+    edges = [_edges(filled[:, i], count) for i, count in enumerate(counts) if count]
+    widths = np.concatenate([[], *map(np.diff, edges)])
     scales_target = standardize and not task.classes
     return Scaler(
         fill=per_number(mean),
@@ -158,6 +192,23 @@ def fit_scaler(
         scale=per_number(1 / deviation if standardize else 1),
         level_column=level_column.astype(np.int32),
         level_code=np.array(level_code, np.int8),
+        bin_column=np.repeat(np.arange(len(counts), dtype=np.int32), counts),
+        bin_start=np.concatenate([[], *(e[:-1] for e in edges)]).astype(np.float32),
+        bin_slope=(1 / np.where(widths > 1e-30, widths, np.inf)).astype(np.float32),
         target_center=np.float32(targets.mean(dtype=np.float64) if scales_target else -task.origin),
         target_deviation=np.float32((scales_target and targets.std(dtype=np.float64)) or 1),
+    )
+
+
+def _edges(values: np.ndarray, bins: int) -> np.ndarray:
+    """Quantiles, for the piecewise-linear encoding of Gorishniy et al. (2022).
+
+    No value counts for more than one bin's share, so a mostly zero column has bins for the rest.
+    """
+    distinct, counts = np.unique(values.astype(np.float64), return_counts=True)
+    if len(distinct) <= bins + 1:
+        return np.pad(distinct, (0, bins + 1 - len(distinct)), "edge")
+    weights = np.minimum(counts, len(values) / bins)
+    return np.quantile(
+        distinct, np.linspace(0, 1, bins + 1), method="inverted_cdf", weights=weights
     )

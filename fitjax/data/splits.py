@@ -42,6 +42,14 @@ def hold_out(data: Dataset, rows: np.ndarray, share: float, *seed: int) -> Fold:
     return rows[~is_held], rows[is_held]
 
 
+def bootstrap(data: Dataset, rows: np.ndarray, *seed: int) -> np.ndarray:
+    """As many rows again, or as many whole groups, drawn with replacement."""
+    groups = data.roles["groups"][rows] if "groups" in data.roles else rows
+    distinct, unit = np.unique(groups, return_inverse=True)
+    drawn = np.random.default_rng(seed).integers(len(distinct), size=len(distinct))
+    return np.repeat(rows, np.bincount(drawn, minlength=len(distinct))[unit])
+
+
 def make_folds(data: Dataset, rows: np.ndarray, cv: Any, repeats: int, seed: int) -> list[Fold]:
     """The training and scored rows of each fold.
 

@@ -1,16 +1,16 @@
-"""Orbax checkpoints of a single member. No other module knows Orbax.
+"""Orbax checkpoints of a run. No other module knows Orbax.
 
 A checkpoint is one step of a `Checkpointer`, named for the epoch it follows. Its parts are
 written together, so the best and the latest weights can never disagree about the run:
 
-    best      the weights to hand over
-    record    the status, best epoch and history so far
+    best      the weights to hand over; for an average, with a first axis over its networks
+    record    each network's status, best epoch and history so far
     latest    the weights after that epoch
     training  the rest of what resuming needs
 """
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ import numpy as np
 from orbax.checkpoint import v1 as ocp
 
 from fitjax.engine.loop import Outcome, Snapshot
+from fitjax.engine.population import stacked, take
 from fitjax.engine.state import State
 from fitjax.errors import InputError, TrainingError, listing
 from fitjax.models.model import Weights
@@ -60,26 +61,35 @@ def saved_epochs(directory: Path) -> list[int]:
     return sorted(int(path.name) for path in directory.glob("*") if path.name.isdigit())
 
 
-def save(checkpointer: Any, outcome: Outcome, state: State | None = None) -> None:
+def save(checkpointer: Any, outcomes: Sequence[Outcome], state: State | None = None) -> None:
     """Start saving. Without the `state`, of a wave of one, the run loads but cannot go on."""
-    assert outcome.weights is not None
-    history = {column: values.tolist() for column, values in outcome.history.items()}
-    parts = {"best": outcome.weights._asdict()}
+    parts = {"best": stacked([outcome.weights for outcome in outcomes])._asdict()}
     if state is not None:
         parts |= _resumable(jax.tree.map(lambda leaf: leaf[0, ...], state))
     # Copied, because the loop writes into these arrays while Orbax may still be reading.
     parts = jax.tree.map(np.array, parts)
-    parts["record"] = {
-        "status": outcome.status,
-        "best_epoch": outcome.best_epoch,
-        "columns": list(history),
-        "history": list(history.values()),
-    }
+    records = [
+        {
+            "status": outcome.status,
+            "best_epoch": outcome.best_epoch,
+            "columns": list(outcome.history),
+            "history": [values.tolist() for values in outcome.history.values()],
+        }
+        for outcome in outcomes
+    ]
     with _writing(checkpointer.directory):
-        checkpointer.save_checkpointables_async(outcome.epochs, parts, force=True)
+        checkpointer.save_checkpointables_async(
+            last_epoch(outcomes), parts | {"record": {"networks": records}}, force=True
+        )
 
 
-def load_outcome(directory: Path, shapes: Weights, weights: str, epoch: int | None) -> Outcome:
+def last_epoch(outcomes: Sequence[Outcome]) -> int:
+    return max(outcome.epochs for outcome in outcomes)
+
+
+def load_outcomes(
+    directory: Path, shapes: Weights, networks: int, weights: str, epoch: int | None
+) -> tuple[Outcome, ...]:
     """The run as it stood after `epoch`, by default the last saved, with `best` or `latest`."""
     saved = saved_epochs(directory)
     if not saved or (epoch is not None and epoch not in saved):
@@ -87,11 +97,18 @@ def load_outcome(directory: Path, shapes: Weights, weights: str, epoch: int | No
             f"{directory} has no checkpoint{'' if epoch is None else f' of epoch {epoch}'}. "
             f"Saved epochs: {listing(saved) or 'none; run it again'}."
         )
-    parts = _load(directory / str(epoch or saved[-1]), {weights: shapes._asdict()})
-    record = parts["record"]
-    history = dict(zip(record["columns"], np.array(record["history"], np.float32), strict=True))
-    return Outcome(
-        record["status"], record["best_epoch"], history, np.empty(0), Weights(**parts[weights])
+    like = stacked([jax.tree.map(lambda leaf: np.empty(leaf.shape, leaf.dtype), shapes)] * networks)
+    parts = _load(directory / str(epoch or saved[-1]), {weights: like._asdict()})
+    loaded = Weights(**parts[weights])
+    return tuple(
+        Outcome(
+            record["status"],
+            record["best_epoch"],
+            dict(zip(record["columns"], np.array(record["history"], np.float32), strict=True)),
+            np.empty(0),
+            loaded if networks == 1 else take(loaded, place),
+        )
+        for place, record in enumerate(parts["record"]["networks"])
     )
 
 
@@ -103,7 +120,7 @@ def load_snapshot(directory: Path, blank: State) -> Snapshot | None:
     parts = _load(directory / str(saved[-1]), {"best": like.best._asdict(), **_resumable(like)})
     rest = jax.tree.unflatten(jax.tree.structure(_rest(like)), parts["training"])
     state = rest._replace(weights=Weights(**parts["latest"]), best=Weights(**parts["best"]))
-    history = np.array(parts["record"]["history"], np.float32)
+    history = np.array(parts["record"]["networks"][0]["history"], np.float32)
     return Snapshot(jax.tree.map(lambda leaf: np.array(leaf)[None], state), history.T[:, None])
 
 

@@ -38,7 +38,7 @@ class Outcome:
     best_epoch: int
     history: dict[str, np.ndarray]
     outputs: np.ndarray
-    weights: Weights | None = None
+    weights: Weights = None  # type: ignore[assignment]
 
     @property
     def epochs(self) -> int:
@@ -60,7 +60,7 @@ class Hooks(NamedTuple):
         resume: Given the shapes of a wave's state, returns a snapshot to go on from, if any.
         after_round: Given the epoch, whether it is the last, and a way to take a snapshot.
         every: Rounds end at each multiple of this many epochs.
-        prune: Given the places of a wave's members and their history, says which to give up.
+        prune: Given a wave's jobs, and their history as (members, epochs), says which to give up.
     """
 
     progress: Callable[[int], None] = lambda epochs: None
@@ -93,7 +93,8 @@ def train(population: Population, plan: Plan, hooks: Hooks) -> Iterator[Outcome]
     with ThreadPoolExecutor(plan.threads, "fitjax-pass") as pool:
         for first in range(0, len(population.jobs), plan.members_per_wave):
             members = population.members(slice(first, first + plan.members_per_wave))
-            ended = _train_wave(placed, members, first, pool, hooks)
+            jobs = np.array(population.jobs[first : first + plan.members_per_wave])
+            ended = _train_wave(placed, members, jobs, pool, hooks)
             outputs = placed.score(members, ended.state)
             for i, count in enumerate(members.share.counts.scored):
                 scored = next(outputs)[:count]
@@ -169,7 +170,7 @@ class _Placed:
 
 
 def _train_wave(
-    placed: _Placed, members: Member, first: int, pool: ThreadPoolExecutor, hooks: Hooks
+    placed: _Placed, members: Member, jobs: np.ndarray, pool: ThreadPoolExecutor, hooks: Hooks
 ) -> Snapshot:
     plan, size, limit = placed.plan, len(members.seed), members.hyper["epochs"]
 
@@ -213,7 +214,7 @@ def _train_wave(
         end(np.broadcast_to(time.monotonic() - started > budget, size), Status.STOPPED)
         if hooks.prune:
             columns = zip(placed.columns, np.concatenate(history).T, strict=True)
-            end(hooks.prune(first + np.arange(size), dict(columns)), Status.PRUNED)
+            end(hooks.prune(jobs, dict(columns)), Status.PRUNED)
         hooks.progress(left - epochs_left())
         hooks.after_round(epoch, not live.any(), snapshot)
         # Passes keep their width, so dropping members compiles nothing.

@@ -1,6 +1,7 @@
 """From recipes and splits on the host to the arrays of a population."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -52,9 +53,9 @@ class Examples:
     targets: np.ndarray
     sample_weight: np.ndarray | None
 
-    def scaler(self, rows: np.ndarray, standardize: bool) -> Scaler:
+    def scaler(self, rows: np.ndarray, standardize: bool = True, bins: int | None = None) -> Scaler:
         train = self.inputs.take(rows)
-        return fit_scaler(self.layout, self.task, train, self.targets[rows], standardize)
+        return fit_scaler(self.layout, self.task, train, self.targets[rows], standardize, bins)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,31 +80,39 @@ def take(tree: PyTree, index: np.ndarray | slice | int) -> PyTree:
     return jax.tree.map(lambda leaf: leaf[index], tree)
 
 
+def stacked(trees: Sequence[PyTree]) -> PyTree:
+    """One tree as it is, or several along a new first axis."""
+    return trees[0] if len(trees) == 1 else jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+
+
 def populations(
     jobs: Sequence[Job], examples: Examples, metrics: Sequence[Metric], params: PyTree
 ) -> list[Population]:
     """Group jobs by what is static about them."""
     groups: dict[Spec, list[int]] = {}
-    features = tuple(examples.layout.feature_of_input.tolist())
+    features = functools.cache(lambda bins: tuple(examples.layout.feature_of_input(bins).tolist()))
     for place, job in enumerate(jobs):
-        groups.setdefault(_spec(job, examples.task, tuple(metrics), features), []).append(place)
+        spec = _spec(job, examples.task, tuple(metrics), features(job.recipe.bins))
+        groups.setdefault(spec, []).append(place)
 
     def padded(array: np.ndarray) -> np.ndarray:
         return _pad(array, bucket(len(array)))
 
     data = (examples.inputs, examples.targets, examples.sample_weight)
     inputs, targets, sample_weight = jax.tree.map(padded, data)
-    scalers: dict[tuple[int, bool], Scaler] = {}
+    scalers: dict[tuple[int, bool, int | None], Scaler] = {}
     result = []
     for spec, places in groups.items():
         spec = dataclasses.replace(
             spec, own_code=own_code(spec.optimizer, spec.network, spec.task, metrics)
         )
         # Members on one split share its rows and its scaler.
-        split_of = [(id(jobs[i].split), jobs[i].recipe.standardize) for i in places]
+        split_of = [
+            (id(jobs[i].split), jobs[i].recipe.standardize, jobs[i].recipe.bins) for i in places
+        ]
         splits = {key: jobs[i].split for key, i in zip(split_of, places, strict=True)}
         for key in splits.keys() - scalers.keys():
-            scalers[key] = examples.scaler(splits[key].train, key[1])
+            scalers[key] = examples.scaler(splits[key].train, *key[1:])
         place_of = {key: place for place, key in enumerate(splits)}
         rows, shares = _stack_splits([*splits.values()], [scalers[key] for key in splits])
         population = Population(

@@ -52,6 +52,11 @@ class Network:
         """The number of trainable weights."""
         return sum(leaf.size for leaf in jax.tree.leaves(self.shapes.params))
 
+    @property
+    def has_state(self) -> bool:
+        """Whether it keeps batch statistics, or other variables that the forward pass moves."""
+        return bool(jax.tree.leaves(self.shapes.state))
+
     def input_kernels(self) -> list[str]:
         """The kernels with a row for each input, one of which is the input layer's."""
         shapes = by_path(self.shapes.params)

@@ -1,64 +1,105 @@
-"""The loss-curve picture."""
+"""The loss curves."""
 
-import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from fitjax.engine.loop import Outcome
-from fitjax.tasks import Task
+from fitjax.report import style
+from fitjax.report.style import Chart
 
-CURVES = {"train_loss": ("training", "#0072b2"), "val_loss": ("validation", "#d55e00")}
+Panel = Mapping[str, Any]  # as `api.exhibits.curves` makes it
+LINES = {"train_loss": ("training", style.BLUE), "val_loss": ("validation", style.ORANGE)}
+LARGEST = 1e30  # a diverged loss is cut here, short of what an axis can hold
 
 
-def plot(title: str, panels: Mapping[str, Sequence[Outcome]], task: Task) -> Figure:
-    """A panel for each group of members: their mean losses, with a band over the middle 80%."""
-    figure = Figure(figsize=(2 + 4.4 * len(panels), 4), layout="constrained")
-    row = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
-    drawn = [_draw(axes, name, panels[name]) for axes, name in zip(row, panels, strict=True)]
-    figure.suptitle(title, fontweight="bold", parse_math=False)
-    row[0].set_ylabel("log loss" if task.classes else "mean squared error")
-    row[0].legend(frameon=False)
-    losses = np.concatenate(drawn)
-    losses = losses[np.isfinite(losses) & (losses > 0)]
-    if len(losses) and losses.max() > 20 * losses.min():
-        row[0].set_yscale("log")
+def charts(results: Mapping[str, Any], panels: Sequence[Panel]) -> Iterator[Chart]:
+    """A figure for each panel, all on one scale."""
+    for panel, name in zip(panels, ("curves", "curves_after"), strict=False):
+        figure, (axes,) = style.panels()
+        _draw(axes, panel, panels, _loss_name(results))
+        caption = "Both losses are measured at each epoch's end, with no dropout or penalty."
+        if panel["members"] > 1:
+            caption = f"Means of {panel['members']} networks, with a band over the middle 80%."
+        yield Chart(name, "Training", panel["title"] or "Loss by epoch", caption, figure)
+
+
+def side_by_side(results: Mapping[str, Any], panels: Sequence[Panel]) -> Figure:
+    figure, row = style.panels(len(panels), height=3.8, width=5.2)
+    figure.suptitle(style.label(results["data"], 60), fontweight="bold", parse_math=False)
+    for place, (axes, panel) in enumerate(zip(row, panels, strict=True)):
+        _draw(axes, panel, panels, "" if place else _loss_name(results))
+        axes.set_title(style.label(panel["title"], 50), fontsize="medium", parse_math=False)
     return figure
 
 
-def png_bytes(figure: Figure) -> bytes:
-    figure.savefig(file := io.BytesIO(), format="png", dpi=130)
-    return file.getvalue()
+def _loss_name(results: Mapping[str, Any]) -> str:
+    return "log loss" if results["classes"] else "mean squared error"
 
 
-def _draw(axes: Axes, name: str, outcomes: Sequence[Outcome]) -> np.ndarray:
-    """Returns the values of the lines."""
-    lines = []
-    for column, (label, color) in CURVES.items():
-        losses = pd.DataFrame([pd.Series(outcome.history[column]) for outcome in outcomes])
-        # Members that stopped hold their last value, until half have: a mean of the survivors
-        # alone would jump.
-        losses = losses.iloc[:, : int(np.median([outcome.epochs for outcome in outcomes]))]
-        losses = losses.ffill(axis=1).where(np.isfinite)
-        if losses.isna().all(axis=None):
-            continue
-        epochs = np.arange(1, losses.shape[1] + 1)
-        lines.append(losses.mean().to_numpy())
+def _draw(axes: Axes, panel: Panel, panels: Sequence[Panel], ylabel: str) -> None:
+    epochs = np.array(panel["epochs"])
+    for column, (name, colour) in LINES.items():
+        mean, low, high = _values(panel, column)
+        if np.isfinite(mean).any():
+            axes.plot(epochs, mean, color=colour, label=name, marker="o" if len(epochs) < 4 else "")
+            if panel["members"] > 1:
+                axes.fill_between(epochs, low, high, color=colour, alpha=0.15, linewidth=0)
+    if panel["constant"]:
+        axes.axhline(panel["constant"], color=style.GREY, linestyle="--", lw=1, label="constant")
+    if (best := panel["best_epoch"]) and np.isfinite(at_best := np.interp(best, epochs, mean)):
         axes.plot(
-            epochs, lines[-1], color=color, label=label, marker="o" if len(epochs) == 1 else ""
+            best, at_best, "o", color=style.ORANGE, mec="white", ms=8, label=f"best: epoch {best}"
         )
-        if len(outcomes) > 1:
-            low, high = losses.quantile([0.1, 0.9]).to_numpy()
-            axes.fill_between(epochs, low, high, color=color, alpha=0.15, linewidth=0)
-    kept = int(np.median([outcome.best_epoch for outcome in outcomes]))
-    axes.axvline(kept, color="0.4", linestyle=":", label="weights kept")
-    axes.set_title(name, fontsize="medium", parse_math=False, wrap=True)
-    axes.set_xlabel("epoch")
-    axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, steps=[1, 2, 5, 10]))
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(axis="y", color="0.92")
-    return np.concatenate([[], *lines])
+        if panel["overfits"]:
+            _shade(axes, 0, best, epochs[-1], "underfit", style.BLUE)
+            _shade(axes, best, epochs[-1], epochs[-1], "overfit", style.ORANGE)
+    if stop := panel["stop_epoch"]:
+        axes.axvline(stop, color=style.GREY, linestyle=":", label=f"stop: epoch {stop}")
+
+    axes.set(xlabel="epoch", ylabel=ylabel, xlim=(0, epochs[-1] * 1.02 + 0.1))
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+    _scale(axes, panels)
+    if axes.get_legend_handles_labels()[0]:
+        style.legend(
+            axes,
+            loc="upper center",
+            bbox_to_anchor=(0.5, -0.17),
+            ncols=3,
+            columnspacing=1.2,
+            handlelength=1.6,
+        )
+
+
+def _values(panel: Panel, column: str) -> np.ndarray:
+    return np.array(panel[column], np.float64).clip(max=LARGEST)
+
+
+def _shade(axes: Axes, first: float, last: float, epochs: float, name: str, colour: str) -> None:
+    axes.axvspan(first, last, color=colour, alpha=0.06, linewidth=0)
+    is_narrow = last - first < 0.18 * epochs
+    if last - first > 0.04 * epochs:
+        axes.text(
+            (first + last) / 2, 0.98, name, transform=axes.get_xaxis_transform(), color=colour,
+            ha="center", va="top", fontsize=9, rotation=90 * is_narrow,
+        )  # fmt: skip
+
+
+def _scale(axes: Axes, panels: Sequence[Panel]) -> None:
+    lines = [_values(panel, column)[0] for panel in panels for column in LINES]
+    values = np.concatenate([*lines, [panel["constant"] or np.nan for panel in panels]])
+    if not len(values := values[values > 0]):
+        return
+    low, high = values.min(), values.max()
+    # A training loss on its way to zero says nothing more, and would flatten all else.
+    floor = np.nanmin([np.min(line, where=line > 0, initial=high) for line in lines[1::2]])
+    if high > 20 * floor:
+        low = max(low, floor / 30)
+        style.use_log(axes.yaxis, high / low)
+        axes.set_ylim(low / 1.3, high * 1.5)
+    else:
+        margin = 0.1 * (high - low) or 0.1 * high
+        axes.set_ylim(max(low - margin / 2, 0), high + margin)

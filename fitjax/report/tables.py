@@ -5,8 +5,18 @@ from typing import Any
 
 import pandas as pd
 
+from fitjax.report.summary import NOTE, Table
+from fitjax.wording import printable
+
 # What a spreadsheet would run. A signed number, or a lone sign, is not a formula.
 FORMULA = re.compile(r"[=@\t\r].|[-+](?!\d*\.?\d+([eE][-+]?\d+)?$).", re.DOTALL)
+MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<>|&~$]|(?<!\w)_+|_+(?!\w)")
+LATEX_SPECIAL = str.maketrans(
+    {special: f"\\{special}" for special in "&%$#_{}"}
+    | {special: f"{{{special}}}" for special in "[]*"}  # these would be read as part of a `\\`
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+)
 
 
 def csv_bytes(table: pd.DataFrame) -> bytes:
@@ -17,3 +27,50 @@ def csv_bytes(table: pd.DataFrame) -> bytes:
 
     safe = table.apply(lambda c: c if pd.api.types.is_numeric_dtype(c) else c.map(as_text))
     return safe.rename(columns=as_text).to_csv(index=False, lineterminator="\n").encode()
+
+
+def markdown(table: Table) -> str:
+    """The best row is bold."""
+
+    def line(cells: list[str], is_bold: bool = False) -> str:
+        cells = [MARKDOWN_SPECIAL.sub(r"\\\g<0>", printable(cell)) for cell in cells]
+        return f"| {' | '.join(f'**{cell}**' if is_bold and cell else cell for cell in cells)} |"
+
+    rule = f"|{'---|' * len(table.name_titles)}{'--:|' * len(table.number_titles)}---|"
+    rows = [line([*row.names, *row.numbers, row.outcome], row.mark == "*") for row in table.rows]
+    return "\n".join(
+        [line([*table.name_titles, *table.number_titles, ""]), rule, *rows, "", NOTE, ""]
+    )
+
+
+def latex(table: Table) -> str:
+    """A `tabular` for the booktabs package. The best row is bold."""
+
+    def line(names: list[str], numbers: list[str], last: str, is_bold: bool = False) -> str:
+        cells = [*map(_latex_text, names), *map(_latex_number, numbers), _latex_text(last)]
+        bold = [rf"{{\bfseries\boldmath {cell}}}" if cell else "" for cell in cells]
+        return " & ".join(bold if is_bold else cells) + r" \\"
+
+    return "\n".join([
+        f"% {NOTE}",
+        rf"\begin{{tabular}}{{{'l' * len(table.name_titles)}{'r' * len(table.number_titles)}l}}",
+        r"\toprule",
+        line([*table.name_titles, *table.number_titles], [], ""),
+        r"\midrule",
+        *(line(row.names, row.numbers, row.outcome, row.mark == "*") for row in table.rows),
+        r"\bottomrule",
+        r"\end{tabular}",
+        "",
+    ])  # fmt: skip
+
+
+def _latex_text(text: str) -> str:
+    return printable(text).translate(LATEX_SPECIAL)
+
+
+def _latex_number(text: str) -> str:
+    formula = re.sub(r"e\+?(-?)0?(\d+)", r" \\times 10^{\1\2}", text).replace("±", r"\pm")
+    return f"${formula.replace(',', '{,}')}$" if re.search(r"\d", text) else text
+
+
+FORMATS = {"markdown": markdown, "latex": latex}

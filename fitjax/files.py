@@ -1,0 +1,66 @@
+"""Writing files whole, and values as JSON."""
+
+import json
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from fitjax.errors import InputError
+
+
+def write(path: Path, content: bytes) -> None:
+    """Readers see the old file or the new one, never a part."""
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_bytes(content)
+    partial.replace(path)
+
+
+def write_asked(path: Path, content: bytes) -> Path:
+    """Write to a path that the user named, with any folders that it needs."""
+    path = path.expanduser()
+    try:
+        if path.is_dir():
+            raise IsADirectoryError(0, "it is a folder")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write(path, content)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Give another path.") from error
+    return path
+
+
+def json_text(value: Any) -> str:
+    return json.dumps(plain(value, strict=True), indent=2) + "\n"
+
+
+def plain(value: Any, strict: bool = False) -> Any:
+    """What JSON can hold. A function becomes its name; if `strict`, NaN and infinity, null."""
+    if hasattr(value, "tolist") and not isinstance(value, type):  # NumPy's and JAX's
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): plain(item, strict) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item, strict) for item in value]
+    if isinstance(value, float):
+        return None if strict and not math.isfinite(value) else value
+    return value if isinstance(value, str | int | None) else {"python": name_of(value)}
+
+
+def name_of(value: Any) -> str:
+    if isinstance(value, Unsupplied):
+        return value.name
+    named = value if hasattr(value, "__qualname__") else type(value)
+    return f"{named.__module__}:{named.__qualname__}"
+
+
+class Unsupplied:
+    """Stands for a user's function in a loaded recipe. Loading imports nothing that files name."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __call__(self, *_: Any) -> Any:
+        raise InputError(f"This recipe was saved with the function {self.name}. Pass it again.")
+
+    def __repr__(self) -> str:
+        return f"<{self.name}>"

@@ -1,0 +1,164 @@
+"""What the results say, in sentences that the terminal and the page share."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from fitjax.errors import listing
+from fitjax.report import summary
+from fitjax.wording import is_number, labels_text, number
+
+Results = Mapping[str, Any]
+
+
+def data(results: Results) -> str:
+    categories, classes = len(results["categories"]), results["classes"]
+    kinds = f" ({categories} categorical)" if categories else ""
+    task = f"{results['task']}: {listing(classes, 8)}" if classes else "regression"
+    return (
+        f"{results['rows']:,} rows, {len(results['features']):,} features{kinds}. "
+        f"Target {results['target']!r} ({task})."
+    )
+
+
+def left_out(results: Results) -> Iterator[str]:
+    for reason, cure in (("id-like", " (--keep uses them)"), ("empty", "")):
+        if names := [name for name, why in results["left_out"].items() if why == reason]:
+            yield f"Left out as {reason}: {listing(names)}{cure}."
+    if results["unlabelled_rows"]:
+        yield f"Left out {results['unlabelled_rows']:,} row(s) with no target."
+
+
+def model(results: Results) -> str:
+    model = results["model"]
+    hidden = model["fields"].get("hidden")
+    widths = " " + "-".join(map(str, hidden)) if isinstance(hidden, list) else ""
+    return f"Model {model['name']}{widths}, {model['weights']:,} weights"
+
+
+def training(results: Results) -> Iterator[str]:
+    """What was trained, and how that ended."""
+    if results["command"] == "fit":
+        several = f"; an average of {results['networks']}" if results["networks"] > 1 else ""
+        yield f"{model(results)}{several}, trained on {results['train_rows']:,} rows."
+        ending = {
+            "completed": "Completed {epochs} epochs; kept the weights of epoch {best_epoch}.",
+            "stopped": "Stopped after epoch {epochs}; kept the weights of epoch {best_epoch}.",
+            "diverged": "Diverged in epoch {epochs}.",
+        }
+        yield ending[results["status"]].format(**results)
+        if results.get("baseline_met") is False:
+            yield f"The baseline of {results['recipe']['baseline']} was missed."
+        return
+    parts = [f"{results['folds']} folds"]
+    if results["seeds"] > 1:
+        parts[0] += f" x {results['seeds']} {'resamples' if results['resampled'] else 'seeds'}"
+    if "strengths" in results:
+        parts.append(f"{results['strengths']} strengths a remedy")
+    if "trials" in results:
+        pruned = sum(row.get("outcome") == "pruned" for row in results["summary"])
+        parts.append(f"{results['trials']} trials ({pruned} pruned)")
+    budget = " Large data gets this smaller budget." if results.get("smaller_budget") else ""
+    yield (
+        f"{results['members']:,} networks: {', '.join(parts)}, up to "
+        f"{results['recipe']['epochs']} epochs.{budget}"
+    )
+    if results.get("given"):
+        yield f"Every arm starts from {labels_text(results['given'])}."
+    for name, reason in results.get("skipped", {}).items():
+        yield f"Skipped {name}: {reason}."
+
+
+def conclusion(results: Results) -> list[str]:
+    """What a study found. The first sentence is the main one."""
+    if len(results.get("summary", ())) < 2:
+        return []
+    if "gain_from_rows" in results:
+        return [_more_rows(results)]
+    return list(
+        {"compare": _remedies, "ablate": _ingredients}.get(results["command"], _best)(results)
+    )
+
+
+def shipped(results: Results) -> Iterator[str]:
+    """How the model that is handed over was made."""
+    model = results.get("shipped", results if results["command"] == "fit" else {})
+    if model.get("way") == "average":
+        yield f"The model is an average of {model['networks']} networks of the best setting."
+    elif model.get("way"):
+        yield f"The model is the best setting, refitted for {model['best_epoch']} epochs."
+    if model.get("way") and model["status"] == "diverged":
+        yield "That model diverged. Lower the learning rate, or set clip_norm."
+    if model.get("temperature", 1) != 1:
+        yield f"Its logits are divided by a temperature of {model['temperature']:.3g}."
+    if model.get("removed_features"):
+        yield f"Features removed: {listing(model['removed_features'])}."
+
+
+def scores(values: Mapping[str, float | None]) -> str:
+    return ", ".join(f"{name} {number(value)}" for name, value in values.items())
+
+
+def _named(results: Results, outcome: str) -> list[str]:
+    return [summary.name(results, row) for row in results["summary"] if row["outcome"] == outcome]
+
+
+def _remedies(results: Results) -> Iterator[str]:
+    best, metric = results["best"], results["metric"]
+    strength = f" ({best['strength']})" if best["strength"] else ""
+    yield f"Winner: {best['remedy']}{strength}."
+    helped = [name for name in _named(results, "better") if not name.startswith("reference")]
+    yield (
+        f"Better than plain: {listing(helped)}."
+        if helped
+        else "No remedy is clearly better than the plain network."
+    )
+    for row in results["summary"]:
+        kind, _, name = row["remedy"].partition(": ")
+        if kind != "reference" or not is_number(row[metric]):
+            continue
+        if row["tied_with_best"]:
+            yield f"The {name} reference ties with the winner."
+        elif results["sign"] * (row[metric] - results["validation"][metric]) < 0:
+            yield f"The {name} reference beats the winner."
+
+
+def _ingredients(results: Results) -> Iterator[str]:
+    found = {
+        outcome: [name.removeprefix("without ") for name in _named(results, outcome)]
+        for outcome in ("worse", "better", "tie")
+    }
+    together = results["summary"][-1]["outcome"]
+    yield {
+        "worse": "The recipe beats the same model with everything off.",
+        "better": "The recipe does worse than the same model with everything off.",
+        "tie": "The recipe ties with the same model with everything off.",
+    }.get(together, "The recipe cannot be compared with everything off.")
+    for outcome, words in {
+        "worse": "Needed, since the score is worse without it",
+        "better": "Harmful, since the score is better without it",
+        "tie": "No clear effect alone, while the others stay on",
+    }.items():
+        if names := [name for name in found[outcome] if name != "all off"]:
+            yield f"{words}: {listing(names)}."
+
+
+def _best(results: Results) -> Iterator[str]:
+    best, baseline = results["summary"][results["best_row"]], summary.baseline(results)
+    yield f"Best: {labels_text(results['best'])}."
+    if results["best_row"] and best["outcome"] in ("better", "tie"):
+        yield f"It {'beats' if best['outcome'] == 'better' else 'ties with'} {baseline}."
+    yield "As the best of many, its score is optimistic."
+    columns = [c for c in results["columns"] if c not in ("trial", "weights", "seed")]
+    if edges := [column for column in columns if summary.is_at_edge(results, column)]:
+        yield f"It lies at the edge of what was tried for {listing(edges)}."
+
+
+def _more_rows(results: Results) -> str:
+    gain = results["gain_from_rows"]
+    mean, low, high = (number(gain[name], 2) for name in ("mean", "low", "high"))
+    helps = is_number(gain["low"]) and gain["low"] > 0
+    return (
+        f"More rows {'would likely help' if helps else 'show no clear gain'}: from "
+        f"{gain['from']:,} to {gain['to']:,}, the {results['metric']} improved by {mean} "
+        f"(95% interval {low} to {high})."
+    )
