@@ -41,6 +41,8 @@ def labels_text(labels: Mapping[str, Any]) -> str:
     for name in ("remedy", "variant"):
         if name in labels:
             return str(labels[name])
+    if list(labels) == ["trial"]:
+        return f"trial {labels['trial']}"
     return " ".join(f"{name}={setting_text(value)}" for name, value in labels.items())
 
 

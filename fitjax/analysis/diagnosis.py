@@ -100,7 +100,7 @@ def judge(curves: Curves, held_out: HeldOut | None, knows_nothing: float | None)
         first, last = (number(curves.accuracy[i], 2) for i in (curves.best_epoch - 1, -1))
         evidence.append(
             f"Accuracy hardly moved ({first} to {last}), so the harm is overconfidence, which "
-            "temperature scaling (`calibrate`) lessens."
+            "temperature scaling (the calibrate option) lessens."
         )
     evidence += (
         _standing(curves, held_out, measures, verdict, reason, weights)
@@ -196,11 +196,10 @@ def _standing(
             "one this wide often means that more rows or a regulariser would help."
         )
     elif verdict == "good_fit":
-        rise, shortfall = (max(d.high, d.mean, 0) for d in (measures.rise, measures.shortfall))
-        yield (
-            f"This could have missed a rise of up to {number(rise, 2)}, a reference that is better "
-            f"by up to {number(shortfall, 2)}, or a pattern that none of these models finds."
-        )
+        unseen = {"a rise of": measures.rise, "a reference better by": measures.shortfall}
+        missed = [f"{what} up to {number(d.high, 2)}, " for what, d in unseen.items() if d.high > 0]
+        pattern = f"{'or ' * bool(missed)}a pattern that none of these models finds"
+        yield f"This could have missed {''.join(missed)}{pattern}."
     elif reason == "rise":
         kept = {
             "good_fit": "are fine",

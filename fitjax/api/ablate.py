@@ -64,8 +64,6 @@ def ablate(
     if len(switches) == 1:  # removing it is removing all
         del variants[next(name for name in variants if name.startswith("without"))], settings[1]
 
-    if repeats is None:
-        repeats = 2 if isinstance(cv, int) and "time" not in problem.data.roles else 1
     folds = folds_for(problem, settings, cv, repeats, seeds).on_equal_rows()
     asked = [
         trial

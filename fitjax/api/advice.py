@@ -7,6 +7,8 @@ from fitjax.api.call import Call
 from fitjax.api.remedies import in_recipe
 from fitjax.config import NO_STOPPING, Recipe
 
+SEARCHED = ("learning_rate", "l1", "l2", "weight_decay", "dropout", "bins")  # unless they are set
+
 
 def advised(diagnosis: Diagnosis, call: Call, recipe: Recipe, has_widths: bool) -> Diagnosis:
     """The diagnosis with its advice.
@@ -33,7 +35,7 @@ def _next(found: Diagnosis, call: Call, recipe: Recipe, has_widths: bool) -> tup
     stopping = call.without(*NO_STOPPING)
     if stopping.options.get("validation", 0) is None:
         stopping = stopping.without("validation")
-    compare, tune = stopping.then("compare"), stopping.then("tune").without("epochs")
+    compare, tune = stopping.then("compare"), stopping.then("tune").without(*SEARCHED)
     more_rows = call.then("curve", over="rows")
     slower = call.then(learning_rate=float(f"{recipe.learning_rate / 10:.2g}"))
     is_search = call.command in ("compare", "tune")

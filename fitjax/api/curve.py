@@ -52,7 +52,7 @@ def curve(
     values: Sequence[Any] | None = None,
     recipe: Recipe | None = None,
     cv: Any = 5,
-    repeats: int = 1,
+    repeats: int | None = None,
     seeds: int | Sequence[int] = 1,
     resamples: int | None = None,
     validation: float | None = USUAL_SHARE,
@@ -68,6 +68,7 @@ def curve(
         over: `rows`; `width`, `depth`, or `capacity` for both; or any setting, such as `l2`.
         values: The points, which have defaults for those and for the regularisers. Rows are
             shares up to 1, or counts. A capacity is the width of each layer.
+        repeats: By default 2, where `cv` is a count of shuffled folds.
 
     >>> from fitjax import Linear
     >>> study = curve(Linear(), "sklearn:wine", values=[30, 100], epochs=5)
@@ -95,8 +96,10 @@ def curve(
         folds = folds_for(problem, settings, cv, repeats, seeds, resamples)
         batches = [[trial for pair in labelled for trial in folds.trials(*pair)]]
     design = Design(settings, {"points": [over, points]})
+    # A smaller set may score better by luck, but its recipe is no recipe for all the rows.
+    winner = len(points) - 1 if over == "rows" else None
     return run_study(
-        "curve", problem, folds, batches, design, out, lambda board: _details(board, over)
+        "curve", problem, folds, batches, design, out, lambda board: _details(board, over), winner
     )
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -50,10 +51,13 @@ def diagnose_trials(
 
 
 def by_epoch(outcomes: Sequence[Outcome], column: str) -> np.ndarray:
-    """`(members, epochs)`. One that stopped holds its last value, or the mean would jump."""
-    longest = max(outcome.epochs for outcome in outcomes)
-    padded = [np.pad(o.history[column], (0, longest - o.epochs), "edge") for o in outcomes]
-    return np.array(padded, np.float64)
+    """`(members, epochs)`, until half of the members have stopped.
+
+    One that stopped sooner holds its last value, since a mean of the others alone would jump.
+    """
+    length = statistics.median_high(outcome.epochs for outcome in outcomes)
+    cut = [outcome.history[column][:length] for outcome in outcomes]
+    return np.array([np.pad(each, (0, length - len(each)), "edge") for each in cut], np.float64)
 
 
 def curves_of(trials: Sequence[Trial], overlap: float) -> Curves:

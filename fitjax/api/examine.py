@@ -57,7 +57,7 @@ def diagnose_study(command: str, board: Scoreboard, duplicates: Mapping[str, Any
 
 def _name(board: Scoreboard, row: int) -> str:
     labels = board.candidates[row].labels
-    return f"trial {labels['trial']}" if "trial" in labels else labels_text(labels)
+    return labels_text({"trial": labels["trial"]} if "trial" in labels else labels)
 
 
 def _finished(

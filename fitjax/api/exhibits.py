@@ -16,13 +16,14 @@ from fitjax.engine.loop import Outcome
 from fitjax.metrics import predicted_class
 from fitjax.paths import by_path, strengths_by_path
 
-MOST_POINTS, MOST_CLASSES, MOST_FEATURES, MOST_LAYERS = 1_000, 20, 15, 15
-CALIBRATION_BINS = 10
+MOST_POINTS, MOST_CLASSES, MOST_FEATURES, MOST_LAYERS = 1_000, 20, 12, 15
+CALIBRATION_BINS, FEWEST_IN_BIN = 10, 10
 
 
 def curves(title: str, outcomes: Sequence[Outcome], diagnosis: Diagnosis | None) -> dict[str, Any]:
     """The mean losses by epoch, each with a band over the middle 80% of the members."""
-    longest = max(outcome.epochs for outcome in outcomes)
+    validation = by_epoch(outcomes, "val_loss")
+    longest = validation.shape[1]
     shown = np.unique(np.geomspace(1, longest, 4 * MOST_POINTS).round().astype(int) - 1)
     shown = np.arange(longest) if longest <= MOST_POINTS else shown
     found = {}
@@ -30,16 +31,16 @@ def curves(title: str, outcomes: Sequence[Outcome], diagnosis: Diagnosis | None)
         for column in ("train_loss", "val_loss"):
             losses = by_epoch(outcomes, column)[:, shown]
             found[column] = [losses.mean(axis=0), *np.quantile(losses, [0.1, 0.9], axis=0)]
-    stops = [outcome.epochs for outcome in outcomes if outcome.status == "stopped"]
-    has_constant = diagnosis is not None and diagnosis.measures.get("signal")
+    stops = sum(outcome.status == "stopped" for outcome in outcomes)
+    means = np.nan_to_num(validation.mean(axis=0), nan=np.inf, posinf=np.inf)
     return found | {
         "title": title,
         "members": len(outcomes),
         "epochs": shown + 1,
-        "best_epoch": diagnosis and diagnosis.best_epoch,
-        "stop_epoch": round(np.median(stops)) if 2 * len(stops) > len(outcomes) else None,
+        "best_epoch": means.argmin() + 1 if np.isfinite(means).any() else None,
+        "stop_epoch": longest if 2 * stops > len(outcomes) else None,
         "overfits": diagnosis is not None and diagnosis.reason == "rise",
-        "constant": diagnosis.measures["scale"] if diagnosis and has_constant else None,
+        "constant": diagnosis and diagnosis.measures.get("scale"),
     }
 
 
@@ -75,7 +76,7 @@ def predictions(
         if task.kind == "binary"
         else (probabilities.max(axis=1), predicted == targets)
     )
-    bins = np.minimum(said * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+    bins = _calibration_bins(said)
     return found | {
         "classes": [str(task.classes[c]) for c in shown],
         "confusion": counts,
@@ -84,6 +85,18 @@ def predictions(
             for b in np.unique(bins)
         ],
     }
+
+
+def _calibration_bins(probabilities: np.ndarray) -> np.ndarray:
+    """Bins of equal width, but one with too few rows to mean anything joins its neighbour."""
+    bins = np.minimum(probabilities * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+    joined, rows, left = [0], 0, len(bins)
+    for count in np.bincount(bins):
+        rows, left = rows + count, left - count
+        is_full = min(rows, left) >= FEWEST_IN_BIN
+        joined.append(joined[-1] + is_full)
+        rows *= not is_full
+    return np.array(joined)[bins]
 
 
 def weights(

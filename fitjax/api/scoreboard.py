@@ -25,12 +25,17 @@ class Candidate(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Scoreboard:
-    """Trained trials, grouped into candidates. The first is the baseline for the others."""
+    """Trained trials, grouped into candidates. The first is the baseline for the others.
+
+    Attributes:
+        winner: The row that is the best whatever the scores, unless it diverged.
+    """
 
     problem: Problem
     folds: Folds
     trials: list[Trial]
     candidates: list[Candidate]
+    winner: int | None = None
 
     @classmethod
     def of_settings(cls, problem: Problem, folds: Folds, trials: list[Trial]) -> "Scoreboard":
@@ -97,8 +102,9 @@ class Scoreboard:
             "better": sign * versus.mean < 0,
         }
         table["outcome"] = np.select(list(outcomes.values()), list(outcomes), "worse")
-        is_tied = self._best is not None and self.against(self._best).p_value >= ALPHA
-        table["tied_with_best"] = is_tied & ~outcomes["diverged"]
+        behind = self.against(self.leader)
+        table[["behind_best", "behind_best_low", "behind_best_high"]] = np.transpose(behind[:3])
+        table["tied_with_best"] = (behind.p_value >= ALPHA) & ~outcomes["diverged"]
         return table
 
     @property
@@ -184,6 +190,8 @@ class Scoreboard:
 
     @functools.cached_property
     def _best(self) -> int | None:
+        if self.winner is not None:
+            return self.winner if np.isfinite(self.costs[self.winner]) else None
         costs = np.where(self._is_reference | (self._count("pruned") > 0), np.inf, self.costs)
         return int(costs.argmin()) if np.isfinite(costs.min()) else None
 

@@ -71,7 +71,8 @@ class Study(Reported):
         `<metric>_low` and `_high` are 95% intervals, corrected for the overlap of folds.
         `difference` is paired by fold, in the monitored metric, against the first row; its
         interval and `p_value` have Holm's correction. `outcome` reads that interval as
-        `better`, `worse` or `tie`. `tied_with_best` does the same against the best row.
+        `better`, `worse` or `tie`. `behind_best` and `tied_with_best` do the same against the
+        best row.
         """
         return self.board.summary.copy()
 

@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 from fitjax import config
@@ -95,11 +96,13 @@ def folds_for(
     problem: Problem,
     settings: Sequence[Setting],
     cv: Any,
-    repeats: int,
+    repeats: int | None,
     seeds: Any,
     resamples: int | None = None,
 ) -> Folds:
-    """Check the settings of a study, and divide its rows."""
+    """Check a study's settings, and divide its rows. Unset, `repeats` is 2 where it can be."""
+    if repeats is None:
+        repeats = 2 if isinstance(cv, Integral) and "time" not in problem.data.roles else 1
     problem.check(settings)
     watches = any(setting.recipe.watches for setting in settings)
     if not watches and isinstance(problem.validation, float) and problem.validation != USUAL_SHARE:
@@ -124,6 +127,7 @@ def run_study(
     design: Design,
     out: storage.Out | None,
     details: Callable[[Scoreboard], dict[str, Any]] = lambda board: {},
+    winner: int | None = None,
 ) -> Study:
     """Train trials that come a setting at a time, and save the study if there is an `out`."""
     if folds.resampled:
@@ -131,6 +135,7 @@ def run_study(
     train = trials.prepare(problem, folds, batches)
     with study_folder(out, command, problem, folds, design) as folder:
         board = Scoreboard.of_settings(problem, folds, train("networks", folder))
+        board = dataclasses.replace(board, winner=winner)
         study = Study(command, board, design, details(board))
         if folder:
             study.write_files(folder)

@@ -6,16 +6,14 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from fitjax.report import style, summary
 from fitjax.report.style import Chart
 from fitjax.wording import is_number, labels_text, setting_text
 
 Results = Mapping[str, Any]
-OUTCOMES = {"better": style.GREEN, "worse": style.ORANGE}
 MOST_ROWS, MOST_TICKS = 20, 10
-SMALL = {"width": 3.2, "height": 2.3}
+SMALL = {"width": 2.8, "height": 2.1}
 EDGE = "The best is at the edge of what was tried: look beyond it."
 
 
@@ -28,7 +26,7 @@ def charts(results: Results) -> Iterator[Chart]:
         axis, other = {"capacity": ("width", ["depth"])}.get(over, (over, []))
         yield _along(results, axis, other)
     elif len(results["summary"]) > 1:
-        yield _forest(results)
+        yield from _forests(results)
     if command == "sweep":
         for column in results["columns"][:4]:
             if len({setting_text(row[column]) for row in results["summary"]}) > 2:
@@ -39,23 +37,36 @@ def charts(results: Results) -> Iterator[Chart]:
         yield _strengths(results, remedy, points)
 
 
-def _forest(results: Results) -> Chart:
-    places = [place for place in summary.order(results, MOST_ROWS) if place]
-    rows, baseline = [results["summary"][place] for place in places], summary.baseline(results)
-    names = [summary.name(results, row) for row in rows]
-    figure, axes = style.rows_panel(names, f"{results['metric']}, less that of {baseline}")
-    axes.axvline(0, color=style.INK, linewidth=1)
-    for place, row in enumerate(rows):
-        mean, low, high = _estimate([row], "difference")[:, 0]
-        colour = OUTCOMES.get(row["outcome"], style.GREY)
-        axes.plot([low, high], [place, place], color=colour, linewidth=2, solid_capstyle="butt")
-        axes.plot(mean, place, "o", color=colour, mec="white", ms=7)
-    axes.xaxis.set_major_locator(MaxNLocator(4))
+def _forests(results: Results) -> Iterator[Chart]:
+    rows, best = results["summary"], results["best_row"]
     caption = (
         "Paired by fold. Each 95% interval allows for the folds' overlap and for the number of "
         "comparisons. Green is better, orange worse, and grey a tie."
     )
-    return Chart("differences", "Comparison", f"Against {baseline}", caption, figure)
+    yield _forest(results, "differences", 0, summary.baseline(results), "difference", caption)
+    if best and len(rows) > 2 and results["command"] != "ablate":
+        caption = "The same, from the best. An interval that crosses zero is a tie with it."
+        name = summary.name(results, rows[best]) if results["command"] == "compare" else "the best"
+        yield _forest(results, "behind_best", best, name, "behind_best", caption)
+
+
+def _forest(
+    results: Results, name: str, zero: int, baseline: str, column: str, caption: str
+) -> Chart:
+    rows = [
+        results["summary"][place] for place in summary.order(results, MOST_ROWS) if place != zero
+    ]
+    names = [summary.name(results, row) for row in rows]
+    figure, axes = style.rows_panel(names, f"difference in {results['metric']}")
+    axes.axvline(0, color=style.INK, linewidth=1)
+    for place, (mean, low, high) in enumerate(_estimate(rows, column).T):
+        colour = style.GREY
+        if low * high > 0:
+            colour = style.GREEN if results["sign"] * mean < 0 else style.ORANGE
+        axes.plot([low, high], [place, place], color=colour, linewidth=2, solid_capstyle="butt")
+        axes.plot(mean, place, "o", color=colour, mec="white", ms=7)
+    style.few_ticks(axes.xaxis)
+    return Chart(name, "Comparison", f"Against {baseline}", caption, figure)
 
 
 def _along(results: Results, column: str, others: Sequence[str]) -> Chart:
@@ -100,17 +111,19 @@ def _strengths(results: Results, remedy: str, points: Sequence[Results]) -> Char
     fields = [name.removeprefix("model.") for name in points[0]["strength"]]
     figure, axes = style.panel(", ".join(fields), results["metric"], **SMALL)
     _band(axes, range(len(points)), estimate, style.ORANGE)
-    axes.axhline(
-        results["summary"][0][results["metric"]] or np.nan, color=style.GREY, ls="--", lw=1
-    )
+    plain = results["summary"][0][results["metric"]]
+    axes.axhline(plain or np.nan, color=style.GREY, ls="--", lw=1)
     best = int(np.nan_to_num(results["sign"] * estimate[0], nan=np.inf).argmin())
     _ring(axes, best, estimate[0, best])
-    style.name_ticks(
-        axes.xaxis, [", ".join(map(setting_text, p["strength"].values())) for p in points]
-    )
+    labels = ["\n".join(map(setting_text, point["strength"].values())) for point in points]
+    axes.set_xticks(range(len(points)), labels)
     axes.set_xlim(-0.4, len(points) - 0.6)
-    axes.yaxis.set_major_locator(MaxNLocator(4))
-    caption = {0: "Best at its weakest.", len(points) - 1: "Best at its strongest: try more."}
+    means = [p["mean"] for each in results["by_strength"].values() for p in each if p["mean"]]
+    means += [plain] if plain else []
+    if means and (margin := 0.2 * np.ptp(means)):  # one scale for all remedies
+        axes.set_ylim(min(means) - margin, max(means) + margin)
+    style.few_ticks(axes.yaxis)
+    caption = {0: "Best at its weakest.", len(points) - 1: "Best at its strongest."}
     name = "_".join(["by", *fields])
     return Chart(name, "Each remedy by strength", remedy, caption.get(best, ""), figure)
 
@@ -149,14 +162,14 @@ def _search(results: Results) -> Iterator[Chart]:
     so_far = sign * np.fmin.accumulate(np.where(finished, sign * shown, np.nan))
     axes.step(range(len(rows)), so_far, where="post", color=style.BLUE, label="best so far")
     scatter(axes, np.arange(len(rows)))
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    style.few_ticks(axes.xaxis, integer=True)
     style.legend(axes, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
     caption = "Trial 0 is the recipe as given. The worst tenth is drawn at the rim."
     yield Chart("search", "Comparison", "The search", caption, figure)
 
     for name, space in results["space"].items():
         figure, axes = style.panel(name, metric, **SMALL)
-        axes.yaxis.set_major_locator(MaxNLocator(4))
+        style.few_ticks(axes.yaxis)
         if isinstance(space, list):
             names = list(dict.fromkeys(setting_text(row[name]) for row in rows))
             scatter(axes, np.array([names.index(setting_text(row[name])) for row in rows]))

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from fitjax.report import style
 from fitjax.report.style import Chart
@@ -48,29 +47,30 @@ def _draw(axes: Axes, panel: Panel, panels: Sequence[Panel], ylabel: str) -> Non
             axes.plot(epochs, mean, color=colour, label=name, marker="o" if len(epochs) < 4 else "")
             if panel["members"] > 1:
                 axes.fill_between(epochs, low, high, color=colour, alpha=0.15, linewidth=0)
-    if panel["constant"]:
-        axes.axhline(panel["constant"], color=style.GREY, linestyle="--", lw=1, label="constant")
+    if constant := max(each["constant"] or 0 for each in panels):
+        axes.axhline(constant, color=style.GREY, linestyle="--", lw=1, label="constant")
     if (best := panel["best_epoch"]) and np.isfinite(at_best := np.interp(best, epochs, mean)):
-        axes.plot(
-            best, at_best, "o", color=style.ORANGE, mec="white", ms=8, label=f"best: epoch {best}"
-        )
+        axes.plot(best, at_best, "o", color=style.ORANGE, mec="white", ms=8, label=f"best: {best}")
         if panel["overfits"]:
             _shade(axes, 0, best, epochs[-1], "underfit", style.BLUE)
             _shade(axes, best, epochs[-1], epochs[-1], "overfit", style.ORANGE)
     if stop := panel["stop_epoch"]:
-        axes.axvline(stop, color=style.GREY, linestyle=":", label=f"stop: epoch {stop}")
+        axes.axvline(stop, color=style.GREY, linestyle=":", label=f"stop: {stop}")
 
     axes.set(xlabel="epoch", ylabel=ylabel, xlim=(0, epochs[-1] * 1.02 + 0.1))
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+    style.few_ticks(axes.xaxis, integer=True)
     _scale(axes, panels)
     if axes.get_legend_handles_labels()[0]:
         style.legend(
             axes,
             loc="upper center",
             bbox_to_anchor=(0.5, -0.17),
-            ncols=3,
-            columnspacing=1.2,
-            handlelength=1.6,
+            ncols=5,
+            columnspacing=0.8,
+            handlelength=1.2,
+            handletextpad=0.4,
+            borderpad=0,
+            fontsize=8.5,
         )
 
 

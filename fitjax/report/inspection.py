@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 
 from fitjax.errors import listing
 from fitjax.report import style
@@ -81,10 +80,11 @@ def _calibration(results: Exhibit, predictions: Exhibit) -> Chart:
 
 def _agreement(results: Exhibit, predictions: Exhibit) -> Chart:
     predicted, actual = (np.array(predictions[name]) for name in ("predicted", "actual"))
-    figure, axes = style.panel("predicted", results["target"])
+    target = results["target"]
+    figure, axes = style.panel("predicted", "true" if target.isdigit() else f"true {target}")
     axes.plot(predicted, actual, ".", color=style.BLUE, alpha=0.45, mew=0, ms=7)
     axes.axline((actual.mean(), actual.mean()), slope=1, color=style.GREY, ls="--", lw=1)
-    axes.xaxis.set_major_locator(MaxNLocator(4))
+    style.few_ticks(axes.xaxis)
     some = f"{len(actual):,} of " if len(actual) < predictions["rows"] else ""
     return Chart(
         "predictions", "Errors", "True against predicted", f"{some}{_rows(predictions)}.", figure
@@ -96,7 +96,7 @@ def _residuals(results: Exhibit, predictions: Exhibit) -> Chart:
     figure, axes = style.panel("predicted", "true less predicted")
     axes.plot(predicted, actual - predicted, ".", color=style.BLUE, alpha=0.45, mew=0, ms=7)
     axes.axhline(0, color=style.GREY, linestyle="--", linewidth=1)
-    axes.xaxis.set_major_locator(MaxNLocator(4))
+    style.few_ticks(axes.xaxis)
     caption = "A bend means a pattern that the model missed; a funnel, errors that grow with it."
     return Chart("residuals", "Errors", "Residuals", caption, figure)
 
@@ -113,7 +113,7 @@ def _weight_sizes(layers: Mapping[str, Exhibit]) -> Chart:
         axes.plot([low, high], [place, place], color=style.BLUE, linewidth=8, solid_capstyle="butt")
         axes.plot(median, place, "|", color="white", mew=2, ms=8)
     axes.set_xlim(left=0)
-    axes.xaxis.set_major_locator(MaxNLocator(5))
+    style.few_ticks(axes.xaxis)
     caption = "Each layer's median, middle half and middle 90%."
     return Chart("weights", "Weights", "Weight sizes", caption, figure)
 
@@ -122,7 +122,7 @@ def _features(results: Exhibit, features: list[Any]) -> Chart:
     names, norms = zip(*features, strict=True)
     figure, axes = style.rows_panel(list(names), "norm of the weights that leave it")
     axes.barh(range(len(names)), norms, 0.6, color=style.BLUE)
-    axes.xaxis.set_major_locator(MaxNLocator(5))
+    style.few_ticks(axes.xaxis)
     caption = "How strongly the first layer reads each. That is no measure of cause."
     if removed := results.get("shipped", results)["removed_features"]:
         caption += f" L1 removed {listing(removed)}."

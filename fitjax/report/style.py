@@ -8,7 +8,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from fitjax.wording import printable
 
@@ -83,8 +83,12 @@ def label(text: str, longest: int = LONGEST_LABEL) -> str:
 
 
 def legend(axes: Axes, **options: Any) -> None:
-    for text in axes.legend(frameon=False, fontsize=9, **options).get_texts():
+    for text in axes.legend(**{"frameon": False, "fontsize": 9} | options).get_texts():
         text.set_parse_math(False)
+
+
+def few_ticks(axis: Axis, **options: Any) -> None:
+    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], **options))
 
 
 def use_log(axis: Axis, span: float) -> None:
