@@ -1,5 +1,6 @@
 import io
 import json
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 import fitjax as fj
 from fitjax import cli
+from fitjax.api.call import Call
 from fitjax.cli.options import parse
 
 CONFIGS = sorted((Path(__file__).parents[1] / "configs").glob("*.yaml"))
@@ -48,6 +50,9 @@ def test_compare_then_predict_and_evaluate_in_real_processes(python, tmp_path, b
         160,
         list(frame)[:5],
     )
+    assert results["diagnosis"]["subject"] == "plain"
+    assert results["diagnosis"]["winner"]["subject"] == results["best"]["remedy"]
+    assert results["shipped"]["networks"] == 10
     assert results["validation"]["accuracy"] > 0.7 < results["test"]["accuracy"]
     for words in (
         "Left out as id-like: id",
@@ -80,7 +85,8 @@ options = dict(jax.config.values)
 assert options.items() <= jax.config.values.items()
 jax.config.update("jax_num_cpu_devices", 2)  # raises once a back end has started
 fj.cross_validate(fj.Linear(), [[0.0], [1.0]] * 9, [0, 1] * 9, epochs=1).summary()
-assert not {"matplotlib", "orbax.checkpoint", "sklearn", "duckdb"} & sys.modules.keys()
+heavy = {"duckdb", "jinja2", "matplotlib", "optuna", "orbax.checkpoint", "sklearn"}
+assert not heavy & sys.modules.keys()
 """
     process = python("-c", script)
     assert process.returncode == 0, process.stderr
@@ -133,6 +139,8 @@ def test_sweep_and_cv_print_tables_and_a_diverged_fit_fails(fitjax):
         ("compare", "Name the data"),
         ("sweep sklearn:iris", "--grid"),
         ("train sklearn:iris", "no command 'train'"),
+        ("diagnose nowhere", "no file"),
+        ("report .", "not a finished run"),
         ("predict nowhere sklearn:iris", "not a saved run"),
     ],
 )
@@ -191,6 +199,53 @@ def test_every_shipped_config_is_accepted_up_to_training(fitjax, config, monkeyp
     monkeypatch.setattr("fitjax.engine.loop.train", stop)
     with pytest.raises(Accepted):
         fitjax(f"{config.name.split('_')[0]} --config {config}")
+
+
+def test_each_study_ends_with_a_verdict_whose_command_can_be_pasted(fitjax, binary):
+    write_table("t.csv", binary)
+    for line in (
+        "ablate t.csv --l1 0.01 --l2 0.01 --ingredients l1 l2",
+        "curve t.csv --over l2 --values 0,0.1 1 --resamples 2",
+        "tune t.csv --trials 5 --space l2=1e-4..1 l1=0,0.1 --calibrate",
+    ):
+        status, out, _ = fitjax(f"{line} --model linear --epochs 4 --cv 2 --out {line[:4]}")
+        assert (status, "still_improving" in out) == (0, True)
+        advice = out.splitlines()[-1]
+        assert fitjax(f"diagnose {line[:4]}")[1].splitlines()[-1] == advice
+        _, command, *words = shlex.split(advice)
+        assert parse(command, words)["epochs"] == 12
+    assert fitjax("report tune --figures figures --format svg")[0] == 0
+    assert Path("figures/search.svg").exists()
+    status, out, _ = fitjax("diagnose tune/model/history.csv --json")
+    assert (status, out) == (2, "")  # ten networks' histories
+
+
+def test_a_printed_call_parses_back_to_its_options():
+    for command, options in {
+        "fit": {
+            "drop": ["a b", "-c"],
+            "target": "it's",
+            "l2": {"Dense_0/*": 1e-5},
+            "patience": None,
+        },
+        "cv": {
+            "model.hidden": [8, 4],
+            "seeds": [3],
+            "class_weight": [1, 2],
+            "proximal": True,
+            "l1": 1,
+        },
+        "sweep": {"grid": {"model.hidden": [[8], [4, 4]], "patience": [None, 3]}, "mesh": [1, 1]},
+        "curve": {
+            "over": "capacity",
+            "values": [[2], [4, 4]],
+            "baseline": -0.5,
+            "model.name": "a:b",
+        },
+        "tune": {"space": {"l2": ["1e-6..1"], "optimizer": ["adam", "sgd"]}, "shuffle": False},
+    }.items():
+        _, _, *words = shlex.split(str(Call(command, options, "my table.csv", in_shell=True)))
+        assert parse(command, words) == {"data": "my table.csv", **options}
 
 
 def test_usual_spellings_of_options(tmp_path):

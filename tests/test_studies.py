@@ -132,6 +132,7 @@ def test_compare_finds_that_remedies_help_an_overfitting_network():
     ]  # fmt: skip
     assert set(summary.outcome[["early stopping", "L1", "L2", "combined"]]) == {"better"}
     assert study.results["test"]["loss"] < 0.7 < summary.loss["plain"]
+    assert (study.diagnosis.verdict, study.diagnosis.winner.verdict) == ("overfit", "good_fit")
     assert study.results["best"]["remedy"] == summary.loss.iloc[:10].idxmin()
 
     assert (scores.groupby("fold").train_rows.nunique() == 1).all()

@@ -26,7 +26,7 @@ class Diagnosis:
         verdict: `diverged`, `inconclusive`, `still_improving`, `no_signal`, `overfit`, `underfit`
             or `good_fit`.
         reason: What decided it: `loss`, `rows`, `curves`, `signal`, `gain`, `rise`, `trend`,
-            `unstable`, `reference` or `gap`.
+            `unstable`, `reference`, `gap` or `statistics`.
         headline: The verdict in a sentence.
         evidence: What it rests on, a sentence each.
         best_epoch: That of the lowest validation loss, from 1.

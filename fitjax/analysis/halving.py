@@ -12,13 +12,16 @@ def rungs(epochs: int) -> list[int]:
     >>> rungs(200)
     [10, 30, 90]
     """
-    return [max(round(FIRST_SHARE * epochs), 1) * GROWTH**i for i in range(RUNGS)]
+    return [max(round(FIRST_SHARE * epochs), 2) * GROWTH**i for i in range(RUNGS)]
 
 
 def losers(
     costs: np.ndarray, trial: np.ndarray, rungs: list[int], earlier: np.ndarray
 ) -> np.ndarray:
-    """For each member, whether its trial misses the best half, quarter or eighth of all so far.
+    """For each member, whether its trial is behind the best half, quarter or eighth so far.
+
+    While losses still fall steeply, their order says little about the end. So a trial is spared
+    if it gained more over the last third of its epochs than it is behind.
 
     Args:
         costs: `(members, epochs so far)`, NaN after a member left. Its lowest counts.
@@ -30,8 +33,13 @@ def losers(
     if epoch not in rungs:
         return np.zeros(len(costs), bool)
     rung, (_, place) = rungs.index(epoch), np.unique(trial, return_inverse=True)
-    means = np.bincount(place, np.fmin.reduce(costs, axis=1)) / np.bincount(place)
+    earlier_epoch = epoch - max(epoch // 3, 1)
+    before, means = (
+        np.bincount(place, np.fmin.reduce(costs[:, :last], axis=1)) / np.bincount(place)
+        for last in (earlier_epoch, epoch)
+    )
     rivals = np.concatenate([means, earlier[:, rung]])
     rivals = rivals[np.isfinite(rivals)]
     bar = np.quantile(rivals, 0.5 ** (rung + 1)) if len(rivals) >= FEWEST else np.inf
-    return (means > bar)[place]
+    with np.errstate(invalid="ignore"):
+        return (means - (before - means) > bar)[place]

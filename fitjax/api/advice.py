@@ -52,6 +52,13 @@ def _next(found: Diagnosis, call: Call, recipe: Recipe, has_widths: bool) -> tup
         case "still_improving":
             budget = {"time_budget": 3 * recipe.time_budget} if recipe.time_budget else {}
             return "Train for longer:", call.then(None, epochs=3 * recipe.epochs, **budget)
+        case "inconclusive" if found.reason == "statistics":
+            waits = (
+                {"patience": 3 * recipe.patience}
+                if recipe.patience and not recipe.stop_rule
+                else {}
+            )
+            return "Train for longer:", call.then(None, epochs=3 * recipe.epochs, **waits)
         case "no_signal":
             return (
                 "Check the labels and the features: no regulariser will help. If they are right, "

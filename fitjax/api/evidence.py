@@ -22,7 +22,7 @@ from fitjax.wording import number
 # References are fitted on folds until this many rows are scored, or this many outputs are fitted.
 ENOUGH_ROWS, MOST_OUTPUTS = 1_500, 15
 IMBALANCE = 0.8
-LAG = 0.1  # of the constant's loss
+LAG = 0.1  # of an untrained model's loss
 
 
 def diagnose_trials(
@@ -44,10 +44,21 @@ def diagnose_trials(
         return diverged(
             min(o.epochs for o in failed), f"{which} loss was no longer a finite number."
         )
-    task, targets = problem.data.task, problem.examples.targets[problem.rows]
-    knows_nothing = np.log(len(task.classes)) if task.classes else targets.var(dtype=np.float64)
     held_out = _held_out(problem, trials, fitted) if len(trials[0].split.scored) else None
-    return judge(curves_of(trials, overlap), held_out, float(knows_nothing))
+    found = judge(curves_of(trials, overlap), held_out, _knows_nothing(problem))
+    if found.verdict in ("diverged", "underfit", "inconclusive") and _lag(problem, trials[0]):
+        headline = "The batch statistics lag behind the weights, which hides how well they fit."
+        return dataclasses.replace(
+            found, verdict="inconclusive", reason="statistics", headline=headline, weights=None
+        )
+    return found
+
+
+def _knows_nothing(problem: Problem) -> float:
+    """The loss of outputs that are all zero."""
+    if classes := problem.data.task.classes:
+        return float(np.log(len(classes)))
+    return float(problem.examples.targets[problem.rows].var(dtype=np.float64))
 
 
 def by_epoch(outcomes: Sequence[Outcome], column: str) -> np.ndarray:
@@ -156,7 +167,7 @@ def checked(
         ],
         "imbalance": _imbalance(problem),
         "shift": _shift(problem, trial.split),
-        "batch_statistics": _lag(problem, trial, diagnosis.measures.get("scale")),
+        "batch_statistics": _lag(problem, trial),
     }
     return dataclasses.replace(
         diagnosis,
@@ -211,17 +222,18 @@ def _shift(problem: Problem, split: Split) -> Iterator[str]:
             )
 
 
-def _lag(problem: Problem, trial: Trial, scale: float | None) -> Iterator[str]:
+def _lag(problem: Problem, trial: Trial) -> list[str]:
     assert trial.setting is not None
     history, recipe = trial.outcome.history, trial.setting.recipe
     is_weighted = recipe.class_weight is not None or problem.examples.sample_weight is not None
-    if not trial.setting.network.has_state or scale is None or is_weighted:
-        return
+    if not trial.setting.network.has_state or is_weighted:
+        return []
     units = float(problem.examples.scaler(trial.split.train, recipe.standardize).target_deviation)
-    in_training = (history["objective"][-1] - history["penalty"][-1]) * units**2
-    if history["train_loss"][-1] - in_training > LAG * scale:
-        yield (
-            f"The training rows' loss is {number(history['train_loss'][-1], 3)} with the running "
-            f"batch statistics, but {number(in_training, 3)} with each batch's own. They lag "
-            "behind the weights: train for more steps."
-        )
+    in_training = (float(history["objective"][-1]) - float(history["penalty"][-1])) * units**2
+    measured, scale = float(history["train_loss"][-1]), _knows_nothing(problem)
+    if not (in_training < 2 * scale and measured - in_training > LAG * scale):
+        return []
+    return [
+        f"The training rows' loss is {number(measured, 3)} with the running batch statistics, but "
+        f"{number(in_training, 3)} with each batch's own. They need more steps to catch up."
+    ]

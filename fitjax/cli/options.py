@@ -84,7 +84,7 @@ RESAMPLES: Flags = {"resamples": ({"type": int}, "bootstrap samples a fold, for 
 ABLATE: Flags = {"ingredients": (WORDS, "those to turn off (default: all that are on)")}
 CURVE: Flags = {
     "over": ({"type": str}, "rows (the default), width, depth, capacity, or a setting such as l2"),
-    "values": (WORDS, "the points (default: usual ones)"),
+    "values": ({"nargs": "+"}, "the points (default: usual ones)"),
 }
 TUNE: Flags = {
     "trials": ({"type": int}, "settings to try (default: 64); more go on from the same --out"),

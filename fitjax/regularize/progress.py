@@ -34,8 +34,11 @@ class Prechelt:
     >>> state = rule.init()
     >>> for val_loss in [0.5, 0.4, 0.41, 0.43]:
     ...     state, stop = rule.update(state, 0.3, val_loss)
-    ...     print(stop, end=" ")
-    False False False True
+    ...     print(stop)
+    False
+    False
+    False
+    True
     """
 
     gl: ArrayLike = jnp.inf

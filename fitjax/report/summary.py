@@ -109,7 +109,10 @@ def is_at_edge(results: Results, column: str) -> bool:
         return False
     if results["command"] != "tune":
         tried = [row[column] for row in results["summary"] if isinstance(row[column], Real)]
-        return len(set(tried)) > 2 and (value == max(tried) or 1 != value == min(tried))
+        is_least = value == 1 and column in ("width", "depth", "patience")
+        return len(set(tried)) > 2 and (
+            value == max(tried) or (value == min(tried) and not is_least)
+        )
     space = results["space"][column]
     if isinstance(space, list) or not results["best_row"]:
         return False
