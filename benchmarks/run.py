@@ -6,18 +6,9 @@ The tools take turns, so that a drift in the machine's speed falls on all alike.
 """
 
 import argparse
-import json
-import os
-import statistics
-import subprocess
-import sys
 import tempfile
-import time
-from pathlib import Path
 
-import numpy as np
-
-import fitjax as fj
+from processes import HERE, pima_table, print_rows, timed
 
 JOBS = {
     "10 fits": [0],
@@ -30,19 +21,13 @@ PEERS = {"sklearn", "keras"}
 def run_once(tool, table, strengths):
     """The seconds taken, and the best mean accuracy reached."""
     with tempfile.TemporaryDirectory() as out:
-        if tool == "command":  # also trains the winner, saves it, and draws the curves
+        if tool == "command":  # also trains the winner, saves it, and writes the verdict and report
             words = ["-m", "fitjax", "sweep", table, "--out", out, "--json"]
             words += ["--grid", f"l2={','.join(map(str, strengths))}", "--model.hidden", "12,8"]
             words += ["--cv", 10, "--epochs", 150, "--batch_size", 10, "--patience", "none"]
         else:
-            words = [Path(__file__).parent / "pima" / f"with_{tool}.py", table, *strengths]
-        cold = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
-        start = time.perf_counter()
-        process = subprocess.run([sys.executable, *map(str, words)], env=cold, capture_output=True)
-        seconds = time.perf_counter() - start
-    if process.returncode:
-        sys.exit(f"{tool} failed:\n{process.stderr.decode()}")
-    printed = json.loads(process.stdout)
+            words = [HERE / "pima" / f"with_{tool}.py", table, *strengths]
+        seconds, printed = timed(*words)
     if tool == "command":
         return seconds, max(row["accuracy"] for row in printed["summary"])
     return seconds, max(printed["accuracy"])
@@ -56,22 +41,12 @@ def main():
     parser.add_argument("--runs", type=int, default=3)
     args = parser.parse_args()
 
-    data = fj.load_data(args.data)
     print("| Job | Tool | Seconds: median (range) | Accuracy | Against the fastest peer |")
     print("|---|---|--:|--:|--:|")
-    with tempfile.TemporaryDirectory() as folder:
-        table = Path(folder, "pima.csv")
-        labels = data.labels == data.task.classes[1]
-        np.savetxt(table, np.column_stack([data.inputs, labels]), "%g", ",")
+    with pima_table(args.data) as table:
         for job in args.jobs:
             turns = [[run_once(t, table, JOBS[job]) for t in args.tools] for _ in range(args.runs)]
-            runs = dict(zip(args.tools, np.swapaxes(turns, 0, 1), strict=True))
-            medians = {tool: statistics.median(rows[:, 0]) for tool, rows in runs.items()}
-            fastest = min((medians[peer] for peer in PEERS & runs.keys()), default=np.nan)
-            for tool, rows in runs.items():
-                seconds = f"{medians[tool]:.1f} ({rows[:, 0].min():.1f} to {rows[:, 0].max():.1f})"
-                cells = f"{seconds} | {rows[:, 1].mean():.3f} | {fastest / medians[tool]:.1f}x"
-                print(f"| {job} | {tool} | {cells} |", flush=True)
+            print_rows(job, args.tools, turns, PEERS)
 
 
 if __name__ == "__main__":

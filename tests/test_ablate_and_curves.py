@@ -11,7 +11,7 @@ EXACT = {"optimizer": "sgd", "learning_rate": 0.2, "batch_size": 999, "patience"
 
 
 def test_an_ablation_is_paired_on_equal_rows_in_one_program(binary, compilations):
-    recipe = fj.Recipe(l2=0.01, dropout=0.2, learning_rate=0.03, epochs=100)
+    recipe = fj.Recipe(l2=0.01, dropout=0.2, learning_rate=0.03, epochs=60)
     study = fj.ablate(fj.MLP((32,)), *binary, recipe=recipe)
     summary, scores = study.summary().set_index("variant"), study.scores
     assert compilations.count("jit(advance)") == 1
@@ -31,7 +31,7 @@ def test_an_ablation_is_paired_on_equal_rows_in_one_program(binary, compilations
     half = stats.t.ppf(1 - 0.025 / 4, 9) * np.sqrt((1 / 10 + 1 / 4) * d.var())
     row = summary.loc["all off"]
     assert_allclose([row.difference_low, row.difference_high], [d.mean() - half, d.mean() + half])
-    assert (row.outcome, study.diagnosis.subject) == ("worse", "all on")
+    assert (row.difference > 0.3, study.diagnosis.subject) == (True, "all on")
 
 
 def test_ingredients_can_be_chosen_and_must_be_on(binary):

@@ -74,7 +74,9 @@ def _next(found: Diagnosis, call: Call, recipe: Recipe, has_widths: bool) -> tup
         case "underfit" if has_widths and call.command == "tune":
             return "Try more capacity, or add features:", call.then("curve", over="capacity")
         case "underfit":
-            return "Add capacity or features, or search for a better recipe:", tune
+            return "Add capacity or features, or search for a better recipe:", tune.without(
+                "epochs"
+            )
         case "overfit" | "inconclusive" if not is_search and found.reason in (
             "rise",
             "reference",
