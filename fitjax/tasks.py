@@ -85,7 +85,7 @@ class Task:
 
     def average(self, outputs: Sequence[np.ndarray]) -> np.ndarray:
         """Several models' mean prediction, or the logits of their mean probabilities."""
-        if len(outputs) == 1 or not self.classes:
+        if len(outputs) == 1 or not self.classes or not len(outputs[0]):
             return np.mean(outputs, axis=0)
         logs = np.logaddexp.reduce([self._log_probabilities(each) for each in outputs])
         return self.shape_outputs(logs - np.log(len(outputs)), len(logs))

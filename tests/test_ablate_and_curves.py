@@ -73,10 +73,10 @@ def test_a_learning_curve_follows_least_squares_on_nested_rows(compilations):
     assert (gain["from"], gain["to"], gain["low"] > 0) == (60, 120, True)
 
 
-def test_fewer_rows_get_as_many_steps_and_the_whole_set_is_shipped(binary):
-    study = fj.curve(fj.Linear(), *binary, values=[1.0, 0.25], epochs=3, patience=None)
-    assert study.scores.groupby("rows").epochs_run.mean().to_dict() == {32: 12, 128: 3}
-    assert (study.results["best"], study.best_recipe.epochs) == ({"rows": 128}, 3)
+def test_fewer_rows_get_as_many_steps_and_the_given_recipe_is_shipped(binary):
+    study = fj.curve(fj.Linear(), *binary, values=[0.5, 0.25], epochs=3, patience=None)
+    assert study.scores.groupby("rows").epochs_run.mean().to_dict() == {32: 12, 64: 6}
+    assert (study.results["best"], study.best_recipe.epochs) == ({"rows": 64}, 3)
 
 
 def test_bias_and_variance_match_their_closed_form():

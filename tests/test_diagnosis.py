@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 from sklearn import datasets
+from sklearn.model_selection import TimeSeriesSplit
 
 import fitjax as fj
 from fitjax.analysis import checks
@@ -45,6 +46,7 @@ def test_each_verdict_and_its_advice(verdict, signal, settings, command):
     found = fj.diagnose(run)
     assert found.verdict == verdict, found
     assert command in found.command
+    assert ("validation=" in found.command) == found.command.startswith("fj.fit(")
     if verdict == "overfit":
         assert found.best_epoch == run.history.val_loss.argmin() + 1
         assert found.weights == "overfit"
@@ -115,6 +117,43 @@ def test_the_checks_find_what_was_planted_and_nothing_in_clean_rows():
     assert repeated["duplicates"].startswith("20 test row(s) repeat")
 
 
+def test_class_weights_are_no_underfit():
+    data = table(lambda x: line(x) - 4, rows=1500)
+    for patience in (10, None):
+        run = fj.fit(
+            fj.Linear(),
+            **data,
+            class_weight="balanced",
+            learning_rate=0.03,
+            epochs=40,
+            patience=patience,
+        )
+        assert run.diagnosis.verdict == "good_fit", run.diagnosis
+
+
+def test_a_run_that_was_cut_short_is_told_to_go_on():
+    for name, value in (("time_budget", 1e-9), ("baseline", 0.01)):
+        found = fj.fit(fj.Linear(), **table(line), learning_rate=1e-4, **{name: value}).diagnosis
+        assert f"cut short by its {name}" in str(found)
+        assert found.command == "fj.fit(model, X, y, validation=validation, learning_rate=0.0001)"
+
+
+def test_advice_keeps_the_splitter_and_the_winner_and_runs(binary):
+    names = {
+        "fj": fj,
+        "model": fj.Linear(),
+        "X": binary[0],
+        "y": binary[1],
+        "cv": TimeSeriesSplit(2),
+    }
+    space = {"learning_rate": (0.05, 0.2)}
+    study = fj.tune(fj.Linear(), *binary, cv=names["cv"], trials=2, space=space, epochs=30)
+    advised = eval(study.diagnosis.command, names)
+    assert advised.best_recipe == study.best_recipe
+    assert np.array_equal(advised.problem.test, study.problem.test)
+    assert np.array_equal(advised.folds.pairs[0][1], study.folds.pairs[0][1])
+
+
 def test_lagging_batch_statistics_are_named(regression):
     x, y = regression
     run = fj.fit(
@@ -125,7 +164,7 @@ def test_lagging_batch_statistics_are_named(regression):
 
 
 def test_strong_honest_columns_are_no_leak_but_a_recoded_target_is():
-    for load in (datasets.load_breast_cancer, datasets.load_wine, datasets.load_digits):
+    for load in (datasets.load_breast_cancer, datasets.load_iris, datasets.load_digits):
         x, y = load(return_X_y=True)
         assert checks.telltales(x, y, Task(tuple(set(y)))) == {}
     x, y = datasets.load_diabetes(return_X_y=True)
@@ -151,11 +190,14 @@ RISING = [0.65, 0.5, 0.45, 0.5, 0.6, 0.7]
         ([0.7, 0.5, np.nan, np.nan], [0.7, 0.6, np.nan, np.nan], "diverged"),
         ([0.7, 0.5, 9, 80], [0.7, 0.6, 9, 70], "diverged"),
         ([0.7], [0.7], "inconclusive"),
+        (LOSS[:4], [0.5, 0.4, np.nan, np.nan], "diverged"),
+        ([500, 60, 25, 15, 10, 6], [400, 50, 20, 22, 26, 30], "overfit"),  # an unscaled target
+        (np.linspace(1, 0.9, 30), [1, 1.06] * 15, "inconclusive"),  # jitter is no rise
         (LOSS, None, "inconclusive"),
     ],
 )
 def test_a_keras_history_and_its_csv_log(loss, val_loss, verdict, tmp_path):
-    history = {"loss": loss} | ({"val_loss": val_loss} if val_loss else {})
+    history = {"loss": list(loss)} | ({"val_loss": val_loss} if val_loss else {})
     pd.DataFrame(history).to_csv(tmp_path / "log.csv", index_label="epoch", na_rep="nan")
     for subject in (types.SimpleNamespace(history=history), history, tmp_path / "log.csv"):
         found = fj.diagnose(subject)
@@ -190,7 +232,7 @@ def test_logs_as_other_trainers_write_them(text, tmp_path):
         ({"loss": []}, "columns loss"),
         ({"loss": [3, 2, 1], "val_loss": [2]}, "line the history up"),
         ({"epoch": [0, 1, 0], "loss": [3, 2, 1]}, "start again at row 3"),
-        ([1, 2], "Cannot diagnose a list"),
+        ([1, 2], "Cannot diagnose this list"),
         (".", "not a finished run"),
     ],
 )

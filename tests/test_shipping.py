@@ -49,6 +49,11 @@ def test_an_average_is_the_mean_of_its_networks_and_loads_whole(binary, classes,
     assert run.diagnosis.verdict == study.diagnosis.verdict
 
 
+def test_many_classes_average_without_test_rows(binary):
+    study = fj.cross_validate(fj.Linear(), binary[0], np.arange(160) % 3, cv=2, epochs=1)
+    assert study.average().predict_proba(binary[0]).shape == (160, 3)
+
+
 def test_the_temperature_is_the_best_one_for_the_validation_rows_and_is_saved(binary, tmp_path):
     x, y = binary
     settings = {"validation": (x[100:], y[100:]), "patience": None, **FAST}

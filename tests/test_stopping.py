@@ -68,6 +68,13 @@ def test_rules_share_a_program_stop_as_the_paper_says_and_restore_the_best(binar
             assert row.epochs_run == by_the_paper(row.stop_rule[:2].upper(), threshold, *losses)
 
 
+def test_a_rule_ignores_the_epochs_before_watch_from(binary):
+    run = fj.fit(fj.MLP((32,)), *binary, stop_rule="GL5", watch_from=20, **OVERFITS)
+    later = run.history[19:]
+    expected = by_the_paper("GL", 5, later.train_loss.to_numpy(), later.val_loss.to_numpy())
+    assert len(later) == expected > 1
+
+
 def test_the_plateau_is_optaxs():
     values = np.random.default_rng(0).normal(size=40) - np.arange(40) / 20
     ours, theirs = regularize.Plateau(3, 0.3), optax.contrib.reduce_on_plateau(0.3, 3, 1e-12, 0)

@@ -58,15 +58,19 @@ def test_a_search_resumes_and_grows(regression, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "_train_wave", failing)
     with pytest.raises(KeyboardInterrupt):
         tune(16)
-    tune(16)
+    shorter = tune(16)
+    (tmp_path / "model/notes.txt").write_text("mine")
     grown = tune(24)
+    assert (tmp_path / "model/notes.txt").read_text() == "mine"
     assert waves == [24] * 4  # the one that was interrupted, and no other, was trained twice
     pd.testing.assert_frame_equal(grown.scores, whole.scores)
     assert_array_equal(fj.load(tmp_path).predict(regression[0]), whole.run.predict(regression[0]))
     with pytest.raises(fj.InputError, match="after 24 trials"):
         tune(8)
+    with pytest.raises(fj.InputError, match="after 24 trials"):
+        shorter.save(tmp_path)
     with pytest.raises(fj.InputError, match="differs in its space"):
-        tune(24, space={"l2": (1e-3, 1.0)})
+        tune(24, space={"l2": [1e-3, 30.0]})
 
 
 def test_the_default_space_leaves_what_is_set_and_finds_bins_for_a_staircase():
@@ -123,6 +127,7 @@ def test_ranges_and_choices():
         ({"space": {"l2": "a..b"}}, "a range"),
         ({"space": {"l2": 0.1}}, "a range"),
         ({"space": {"l2": (0, 1)}, "l2": 0.1}, "set both"),
+        ({"space": {"patience": (2, 9)}, "validation": None}, "rows to watch"),
         ({"trials": 0}, "`trials` must be"),
         ({"trials": 10**6}, "limit"),
         ({"ship": "best"}, "Choose from: refit, average"),

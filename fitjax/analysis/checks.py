@@ -12,7 +12,7 @@ MOST_ROWS = 4_000
 FEWEST_ROWS = 40
 # How much of the target's variation a column may leave. One measurement can explain most of
 # another by right, but seldom all of a class.
-LEFT_UNEXPLAINED = {"classes": 0.1, "regression": 0.02}
+LEFT_UNEXPLAINED = {"classes": 0.12, "regression": 0.02}
 SHIFTED_AUC = 0.6
 
 
@@ -38,8 +38,9 @@ def telltales(columns: np.ndarray, targets: np.ndarray, task: Task) -> dict[int,
     if len(rows) < FEWEST_ROWS or by_chance < (FEWEST_ROWS / 3 if task.classes else 1e-300):
         return {}
     left = differing / by_chance
+    doubt = 2 * np.sqrt(differing) / by_chance if task.classes else 0  # a count of few is unsure
     limit = LEFT_UNEXPLAINED["classes" if task.classes else "regression"]
-    return {int(column): float(1 - left[column]) for column in np.flatnonzero(left < limit)}
+    return {int(column): float(1 - left[column]) for column in np.flatnonzero(left + doubt < limit)}
 
 
 def shift(train: np.ndarray, held_out: np.ndarray) -> tuple[float, Sequence[int]] | None:

@@ -37,7 +37,7 @@ class Diagnosis:
         advice: What to do next.
         command: That, to paste: for the shell or for Python, whichever made the run.
         subject: For a study, the setting that was diagnosed.
-        winner: For `compare`, whose verdict is the plain model's, that of the winner.
+        winner: That of the best setting, where `compare` or `ablate` judged another.
     """
 
     verdict: str
@@ -78,12 +78,16 @@ def judge(curves: Curves, held_out: HeldOut | None, knows_nothing: float | None)
     if epoch := rule.divergence(curves.train, knows_nothing):
         last = curves.train[-1]
         ending = f"at {number(last)}" if np.isfinite(last) else "beyond any number"
-        return diverged(epoch, f"The training loss ended {ending}.")
+        return diverged(curves.epoch(epoch - 1), f"The training loss ended {ending}.")
     if not len(curves.validation):
         evidence = [f"The training loss ended at {number(curves.train[-1])}, which cannot show it."]
         return Diagnosis(
             "inconclusive", "rows", "No rows were held out to judge the fit.", evidence
         )
+
+    if not np.isfinite(curves.validation[-1]):
+        last_finite = np.flatnonzero(np.isfinite(curves.validation)).max(initial=-1)
+        return diverged(curves.epoch(last_finite + 1), "The validation loss is no longer finite.")
 
     with np.errstate(invalid="ignore", over="ignore"):
         measures = rule.measure(curves, held_out)
@@ -131,7 +135,10 @@ def _headline(curves: Curves, measures: Measures, verdict: str, reason: str) -> 
             "rise",
         ): f"The network overfits after epoch {curves.epoch(curves.best_epoch - 1)}.",
         ("overfit", "reference"): f"The network overfits: {reference} beats it on new rows.",
-        ("underfit", "reference"): f"The network underfits: {reference} beats it on any rows.",
+        (
+            "underfit",
+            "reference",
+        ): f"The network underfits: {reference} beats even its training loss.",
         ("good_fit", "reference"): "The network fits well: no overfitting or underfitting shows.",
         ("still_improving", "gain"): "The network was still improving when training ended.",
         ("no_signal", "signal"): "No model finds a signal in this data.",
@@ -147,16 +154,15 @@ def _headline(curves: Curves, measures: Measures, verdict: str, reason: str) -> 
             "inconclusive",
             "unstable",
         ): "The training loss rose too: that is instability, not overfitting.",
-        ("inconclusive", "curves"): "The curves show no overfitting, and cannot show more.",
+        ("inconclusive", "curves"): "The curves show no clear trend, and cannot show more.",
     }[verdict, reason]
 
 
 def _trend(curves: Curves, measures: Measures, reason: str) -> Iterator[str]:
     best, fifth = curves.best_epoch - 1, rule.last_fifth(curves)
     if reason == "gain" or (reason == "trend" and measures.gain.mean > measures.rise.mean):
-        epochs = curves.epoch(-1) - curves.epoch(-1 - fifth)
         yield (
-            f"Over the last {epochs} epoch(s), the validation loss fell by "
+            f"Since epoch {curves.epoch(-1 - fifth)}, the validation loss fell by "
             f"{_amount(measures.gain)}, to {number(curves.validation[-1], 3)}."
         )
     elif measures.rise.mean > 0:

@@ -19,6 +19,7 @@ RISE = 0.05  # from the best epoch to the last
 SHORTFALL = 0.05  # behind a reference
 UNSEEN_SHORTFALL = 0.25  # "good fit" needs the interval to rule this much out
 GAP = 0.2  # between the training and held-out losses, past which a good fit is in doubt
+ABSURD = 1e17  # no loss is this large in any sensible units
 NETWORK = "the network"
 
 
@@ -33,6 +34,7 @@ class Curves(NamedTuple):
         restores: Whether those are the best weights, and not just the last.
         stopped: Whether a stopping rule ended training.
         accuracy: On the validation rows.
+        is_weighted: Whether training weighed rows or classes, so that its plain loss may rise.
         epochs: The number of each, where some were skipped.
     """
 
@@ -44,6 +46,7 @@ class Curves(NamedTuple):
     restores: bool = False
     stopped: bool = False
     accuracy: np.ndarray | None = None
+    is_weighted: bool = False
     epochs: np.ndarray | None = None
 
     def epoch(self, place: int) -> int:
@@ -75,7 +78,7 @@ class Difference(NamedTuple):
 class Measures(NamedTuple):
     """What a verdict rests on. Curves alone give only the first three."""
 
-    scale: float  # the constant's loss; else the first validation loss
+    scale: float  # the constant's loss; else the lowest validation loss
     rise: Difference  # of the validation loss, from its best epoch to the last
     gain: Difference  # its fall over the last fifth
     signal: Mapping[str, Difference] = {}  # each model's lead over the constant
@@ -94,7 +97,7 @@ def measure(curves: Curves, held_out: HeldOut | None) -> Measures:
 
     rise, gain = between(curves.best_epoch - 1, -1), between(-1, -1 - last_fifth(curves))
     if held_out is None:
-        return Measures(float(abs(curves.validation[0])), rise, gain)
+        return Measures(float(abs(curves.validation[curves.best_epoch - 1])), rise, gain)
     models = {NETWORK: held_out.network, **held_out.references}
     signal = {name: _difference(held_out.constant - losses) for name, losses in models.items()}
     best = max(held_out.references, key=lambda name: signal[name].mean)
@@ -115,7 +118,7 @@ def divergence(train: np.ndarray, ceiling: float | None) -> int | None:
         train: The loss after each epoch.
         ceiling: The loss of a model that knows nothing; else that of the first epoch is used.
     """
-    is_wild = ~(train <= 2 * abs(train[0] if ceiling is None else ceiling))
+    is_wild = ~(train <= 2 * (min(abs(train[0]), ABSURD) if ceiling is None else ceiling))
     # A loss that starts far out and falls in every epoch is merely on its way.
     if not is_wild[-1] or (np.isfinite(train).all() and (np.diff(train) < 0).all()):
         return None
@@ -126,17 +129,18 @@ def decide(curves: Curves, held_out: HeldOut | None, measures: Measures) -> tupl
     """The verdict on a run that did not diverge, and the reason for it."""
     scale, rise, gain = measures[:3]
     best, train = curves.best_epoch - 1, curves.train
+    jitter = _jitter(curves.validation) if held_out is None else 0.0
+    least_gain, least_rise = max(GAIN * scale, jitter), max(RISE * scale, jitter)
     may_improve = (
-        not curves.stopped and gain.mean > max(GAIN * scale, rise.mean) and rise.mean < RISE * scale
+        not curves.stopped and rise.mean < least_rise and gain.mean > max(least_gain, rise.mean)
     )
+    may_overfit = rise.mean > least_rise and (train[-1] < train[best] or not curves.is_weighted)
     # Training rows are many, so a fall in their loss too makes up for a wide interval.
     train_gain = train[-1 - last_fifth(curves)] - train[-1]
-    improves = may_improve and (gain.is_real(GAIN * scale) or train_gain > GAIN * scale)
-    rises = rise.is_real(RISE * scale)
     trend = None
-    if improves:
+    if may_improve and (gain.is_real(least_gain) or train_gain > least_gain):
         trend = "still_improving", "gain"
-    elif rises:
+    elif may_overfit and rise.is_real(least_rise):
         trend = ("overfit", "rise") if train[-1] < train[best] else ("inconclusive", "unstable")
     if held_out is None:
         return trend or ("inconclusive", "curves")
@@ -150,7 +154,7 @@ def decide(curves: Curves, held_out: HeldOut | None, measures: Measures) -> tupl
         )
         return "no_signal" if is_ruled_out else "inconclusive", "signal"
     verdict, reason = trend or judge_weights(held_out, measures)
-    if verdict == "good_fit" and (may_improve or rise.mean > RISE * scale):
+    if verdict == "good_fit" and (may_improve or may_overfit):
         return "inconclusive", "trend"
     return verdict, reason
 
@@ -167,6 +171,12 @@ def judge_weights(held_out: HeldOut, measures: Measures) -> tuple[str, str]:
     if measures.gap and measures.gap.is_real(GAP * scale):
         return "inconclusive", "gap"
     return "good_fit", "reference"
+
+
+def _jitter(curve: np.ndarray) -> float:
+    """How far apart two epochs of a flat curve may lie by chance: four deviations of its noise."""
+    bends = np.diff(curve[len(curve) // 3 :], 2)
+    return 4 * float(np.median(abs(bends))) / (0.6745 * 6**0.5) if len(bends) >= 8 else 0.0
 
 
 def _difference(values: np.ndarray, overlap: float = 0.0) -> Difference:

@@ -14,7 +14,7 @@ from fitjax.config import DEFAULTS, Recipe
 Function = TypeVar("Function", bound=Callable[..., Any])
 # What only some commands take, and so cannot be carried over to another.
 PARTICULAR = (
-    "calibrate", "checkpoint_every", "cv", "grid", "ingredients", "over", "repeats", "resamples",
+    "calibrate", "checkpoint_every", "grid", "ingredients", "over", "repeats", "resamples",
     "seeds", "ship", "space", "trials", "values", "wave",
 )  # fmt: skip
 
@@ -28,6 +28,7 @@ class Call:
         options: By their names in Python.
         data: The path that was typed, or the names that stand for the arguments in Python.
         in_shell: Whether it came from the command line.
+        model: What stands for the model in Python.
 
     >>> print(Call("fit", {"l2": 0.1, "patience": None}, "my table.csv", True).then("cv", cv=10))
     fitjax cv 'my table.csv' --l2 0.1 --patience none --cv 10
@@ -37,15 +38,20 @@ class Call:
     options: Mapping[str, Any]
     data: str = "data"
     in_shell: bool = False
+    model: str = "model"
 
-    def then(self, command: str | None = None, **changes: Any) -> "Call":
+    def then(self, command: str | None = None, /, **changes: Any) -> "Call":
         """This call, or another command on the same data and model, with some options changed."""
         command = command or self.command
-        kept = {
-            name: value
-            for name, value in self.options.items()
-            if command == self.command or name not in PARTICULAR
-        }
+
+        def carries(name: str, value: Any) -> bool:
+            if name == "cv":  # a splitter of the user's own may be all that prevents a leak
+                return not isinstance(value, int)
+            if name == "validation":  # a study has no use for rows of the user's own
+                return isinstance(value, float | None)
+            return name not in PARTICULAR
+
+        kept = {k: v for k, v in self.options.items() if command == self.command or carries(k, v)}
         return dataclasses.replace(self, command=command, options=kept | changes)
 
     def without(self, *names: str) -> "Call":
@@ -59,7 +65,7 @@ class Call:
             return shlex.join(["fitjax", self.command, data, *flags])
         keywords = [_keyword(*item) for item in self.options.items()]
         function = "cross_validate" if self.command == "cv" else self.command
-        return f"fj.{function}({', '.join(['model', self.data, *keywords])})"
+        return f"fj.{function}({', '.join([self.model, self.data, *keywords])})"
 
 
 def recorded(command: str) -> Callable[[Function], Function]:

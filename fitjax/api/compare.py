@@ -54,7 +54,17 @@ def compare(
     By default there are 5 folds, or 3 on large data, shuffled twice. Arms add to the recipe's own
     regularisers.
     """
-    problem = pose(model, data, y, recipe, validation=validation, test=test, cv=cv or 5, **keywords)
+    problem = pose(
+        model,
+        data,
+        y,
+        recipe,
+        validation=validation,
+        test=test,
+        cv=cv or 5,
+        averages=True,
+        **keywords,
+    )
     if problem.recipe.stop_rule:
         raise InputError("`compare` stops by `patience`. Leave `stop_rule` out, or `sweep` it.")
     if validation is None or problem.recipe.patience is None:

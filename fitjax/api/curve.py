@@ -97,9 +97,9 @@ def curve(
         batches = [[trial for pair in labelled for trial in folds.trials(*pair)]]
     design = Design(settings, {"points": [over, points]})
     # A smaller set may score better by luck, but its recipe is no recipe for all the rows.
-    winner = len(points) - 1 if over == "rows" else None
+    shipped = settings[0] if over == "rows" else None
     return run_study(
-        "curve", problem, folds, batches, design, out, lambda board: _details(board, over), winner
+        "curve", problem, folds, batches, design, out, lambda board: _details(board, over), shipped
     )
 
 

@@ -43,7 +43,7 @@ def diagnose(subject: Any) -> Diagnosis:
     )
     if not is_path and not isinstance(table, Mapping | pd.DataFrame):
         raise InputError(
-            f"Cannot diagnose a {type(subject).__name__}. Give a run, a study, a saved folder, "
+            f"Cannot diagnose this {type(subject).__name__}. Give a run, a study, a saved folder, "
             "or a history with the columns loss and val_loss."
         )
     history = read_history(table)

@@ -1,27 +1,26 @@
-"""From trained members to a diagnosis: their curves, reference models, and checks of the data."""
+"""From trained members to a diagnosis: their curves, and reference models beside them."""
 
 import dataclasses
 import itertools
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from fitjax.analysis import checks, references
+from fitjax.analysis import references
 from fitjax.analysis.diagnosis import Diagnosis, diverged, judge
 from fitjax.analysis.verdict import Curves, HeldOut
 from fitjax.api.problem import Problem
 from fitjax.api.trials import Trial
+from fitjax.config import Recipe
 from fitjax.data.splits import Split
 from fitjax.engine.evaluate import PART
 from fitjax.engine.loop import Outcome
-from fitjax.errors import listing
+from fitjax.engine.population import class_weights
 from fitjax.wording import number
 
 # References are fitted on folds until this many rows are scored, or this many outputs are fitted.
 ENOUGH_ROWS, MOST_OUTPUTS = 1_500, 15
-IMBALANCE = 0.8
 LAG = 0.1  # of an untrained model's loss
 
 
@@ -45,13 +44,38 @@ def diagnose_trials(
             min(o.epochs for o in failed), f"{which} loss was no longer a finite number."
         )
     held_out = _held_out(problem, trials, fitted) if len(trials[0].split.scored) else None
-    found = judge(curves_of(trials, overlap), held_out, _knows_nothing(problem))
-    if found.verdict in ("diverged", "underfit", "inconclusive") and _lag(problem, trials[0]):
+    curves = curves_of(trials, overlap, _is_weighted(problem, trials[0]))
+    found = judge(curves, held_out, _knows_nothing(problem))
+    if held_out and _recipe(trials[0]).class_weight is not None:
+        found.evidence.append("For those, the class weights were taken out of its probabilities.")
+    if cut_by := _cut_by(trials):
+        found.evidence.append(f"Training was cut short by its {cut_by}.")
+        found = dataclasses.replace(found, measures={**found.measures, "cut_by": cut_by})
+    if found.verdict in ("diverged", "underfit", "inconclusive") and lag(problem, trials[0]):
         headline = "The batch statistics lag behind the weights, which hides how well they fit."
         return dataclasses.replace(
             found, verdict="inconclusive", reason="statistics", headline=headline, weights=None
         )
     return found
+
+
+def _recipe(trial: Trial) -> Recipe:
+    assert trial.setting is not None
+    return trial.setting.recipe
+
+
+def _is_weighted(problem: Problem, trial: Trial) -> bool:
+    return _recipe(trial).class_weight is not None or problem.examples.sample_weight is not None
+
+
+def _cut_by(trials: Sequence[Trial]) -> str | None:
+    """The setting that stopped most members before they had ceased to gain, if any did."""
+    recipe = _recipe(trials[0])
+    wait = np.inf if recipe.patience is None else 1 if recipe.stop_rule else max(recipe.patience, 1)
+    outcomes = [trial.outcome for trial in trials]
+    early = sum(o.status == "stopped" and o.epochs - o.best_epoch < wait for o in outcomes)
+    causes = [name for name in ("time_budget", "baseline") if getattr(recipe, name) is not None]
+    return causes[0] if causes and 2 * early > len(outcomes) else None
 
 
 def _knows_nothing(problem: Problem) -> float:
@@ -71,16 +95,13 @@ def by_epoch(outcomes: Sequence[Outcome], column: str) -> np.ndarray:
     return np.array([np.pad(each, (0, length - len(each)), "edge") for each in cut], np.float64)
 
 
-def curves_of(trials: Sequence[Trial], overlap: float) -> Curves:
-    outcomes, setting = [trial.outcome for trial in trials], trials[0].setting
-    assert setting is not None
+def curves_of(trials: Sequence[Trial], overlap: float, is_weighted: bool) -> Curves:
+    outcomes = [trial.outcome for trial in trials]
     folds = len(by_fold(trials))
     validation = by_epoch(outcomes, "val_loss")
     parts = [by_epoch(outcomes, name)[0] for name in outcomes[0].history if name.startswith(PART)]
     has_accuracy = "val_accuracy" in outcomes[0].history
-    stops = setting.recipe.patience is not None
-    # A time budget stops a run too, but only a rule shows that there was no more to gain.
-    by_rule = [stops and o.status == "stopped" and o.best_epoch < o.epochs for o in outcomes]
+    by_rule = sum(outcome.status == "stopped" for outcome in outcomes) * (not _cut_by(trials))
     return Curves(
         train=by_epoch(outcomes, "train_loss").mean(axis=0),
         validation=validation.mean(axis=0) if len(trials[0].split.validation) else np.empty(0),
@@ -89,8 +110,9 @@ def curves_of(trials: Sequence[Trial], overlap: float) -> Curves:
         ),
         overlap=overlap,
         kept_epoch=round(np.median([outcome.best_epoch for outcome in outcomes])),
-        restores=stops,
-        stopped=2 * sum(by_rule) > len(by_rule),
+        restores=_recipe(trials[0]).patience is not None,
+        stopped=2 * by_rule > len(outcomes),
+        is_weighted=is_weighted,
         accuracy=by_epoch(outcomes, "val_accuracy").mean(axis=0) if has_accuracy else None,
     )
 
@@ -141,92 +163,28 @@ def _held_out(
         name: by_row([reference(name, fold[0].split) for fold in folds])
         for name in (references.CONSTANT, *references.REFERENCES)
     }
-    network = [
-        np.mean([losses(t.outcome.outputs, t.split) for t in fold], axis=0) for fold in folds
-    ]
-    kept = [t.outcome.history["train_loss"][t.outcome.best_epoch - 1] for f in folds for t in f]
-    constant = others.pop(references.CONSTANT)
-    return HeldOut(by_row(network), constant, others, float(np.mean(kept)))
-
-
-def checked(
-    diagnosis: Diagnosis, problem: Problem, trial: Trial, duplicates: Mapping[str, Any]
-) -> Diagnosis:
-    """The diagnosis with the checks of the data, given one member and the results' duplicates."""
-    telltales = _telltales(problem)
-    found = {
-        "leak": [
-            f"The column {name!r} alone explains {share:.0%} of the target. If it would not be "
-            "known when you predict, every score here is too good."
-            for name, share in list(telltales.items())[:3]
-        ],
-        "duplicates": [
-            f"{seen['rows']:,} {part} row(s) repeat a training row; the loss without them is "
-            f"{number(seen['without']['loss'])}."
-            for part, seen in duplicates.items()
-        ],
-        "imbalance": _imbalance(problem),
-        "shift": _shift(problem, trial.split),
-        "batch_statistics": _lag(problem, trial),
-    }
-    return dataclasses.replace(
-        diagnosis,
-        checks={name: text for name, each in found.items() if (text := " ".join(each))},
-        measures={**diagnosis.measures, "telltales": telltales},
+    raw, network = (
+        by_row([np.mean([losses(read(t), t.split) for t in fold], axis=0) for fold in folds])
+        for read in (lambda t: t.outcome.outputs, lambda t: _unweighted(problem, t))
     )
+    kept = [t.outcome.history["train_loss"][t.outcome.best_epoch - 1] for f in folds for t in f]
+    train_loss = float(np.mean(kept) + network.mean() - raw.mean())
+    return HeldOut(network, others.pop(references.CONSTANT), others, train_loss)
 
 
-def _telltales(problem: Problem) -> dict[str, float]:
-    examples = problem.examples
-    rows = examples.inputs.take(problem.rows)
-    if rows.numbers.ndim != 2:
-        return {}
-    found = checks.telltales(np.hstack(rows), examples.targets[problem.rows], examples.task)
-    return {examples.layout.features[i]: found[i] for i in sorted(found, key=lambda i: -found[i])}
+def _unweighted(problem: Problem, trial: Trial) -> np.ndarray:
+    """Class weights multiply a model's odds by design, which is no fault of its fit."""
+    task, asked, outputs = problem.data.task, _recipe(trial).class_weight, trial.outcome.outputs
+    if asked is None:
+        return outputs
+    weights = class_weights(asked, task, problem.examples.targets[trial.split.train])
+    return outputs - task.shape_outputs(np.log(weights.clip(references.FLOOR))[None], 1)
 
 
-def _imbalance(problem: Problem) -> Iterator[str]:
-    if not (classes := problem.data.task.classes):
-        return
-    shares = np.bincount(problem.examples.targets[problem.rows]) / len(problem.rows)
-    if shares.max() >= IMBALANCE:
-        yield (
-            f"Always answering {classes[shares.argmax()]!r} has an accuracy of {shares.max():.1%}. "
-            "Read the loss, balanced_accuracy or roc_auc instead."
-        )
-
-
-def _shift(problem: Problem, split: Split) -> Iterator[str]:
-    """Only inputs are compared, so the test rows' labels stay locked away."""
-    roles, examples = problem.data.roles, problem.examples
-    # Rows drawn at random cannot differ, and whole groups always do.
-    for part, rows in {"validation": split.scored, "test": problem.test}.items():
-        if not len(rows) or not (
-            "time" in roles or ("split" in roles and roles["split"][rows[0]] == part)
-        ):
-            continue
-        scaler, rng = examples.scaler(split.train), np.random.default_rng(0)
-        samples = (rng.permutation(these)[: checks.MOST_ROWS] for these in (split.train, rows))
-        if found := checks.shift(
-            *(scaler.inputs(examples.inputs.take(s)).reshape(len(s), -1) for s in samples)
-        ):
-            auc, inputs = found
-            layout, is_table = examples.layout, examples.inputs.numbers.ndim == 2
-            names = dict.fromkeys(
-                layout.features[layout.feature_of_input()[i]] for i in inputs if is_table
-            )
-            most = f", most in {listing(map(repr, names), 3)}" if names else ""
-            yield (
-                f"The {part} rows differ from the training rows{most} (trees tell them apart with "
-                f"an AUC of {auc:.2f}). A worse score there need not be overfitting."
-            )
-
-
-def _lag(problem: Problem, trial: Trial) -> list[str]:
+def lag(problem: Problem, trial: Trial) -> list[str]:
     assert trial.setting is not None
     history, recipe = trial.outcome.history, trial.setting.recipe
-    is_weighted = recipe.class_weight is not None or problem.examples.sample_weight is not None
-    if not trial.setting.network.has_state or is_weighted:
+    if not trial.setting.network.has_state or _is_weighted(problem, trial):
         return []
     units = float(problem.examples.scaler(trial.split.train, recipe.standardize).target_deviation)
     in_training = (float(history["objective"][-1]) - float(history["penalty"][-1])) * units**2

@@ -9,14 +9,12 @@ import numpy as np
 from fitjax.analysis.diagnosis import Diagnosis
 from fitjax.api import evidence, exhibits
 from fitjax.api.advice import advised
-from fitjax.api.call import Call
+from fitjax.api.data_checks import checked
 from fitjax.api.problem import Problem, Setting
 from fitjax.api.scoreboard import Scoreboard
 from fitjax.api.trials import Trial
-from fitjax.config import DEFAULTS
 from fitjax.data.splits import Split
 from fitjax.engine.loop import Outcome
-from fitjax.models import network
 from fitjax.wording import labels_text
 
 REFERENCE = "reference: "
@@ -25,11 +23,13 @@ REFERENCE = "reference: "
 def diagnose_fit(problem: Problem, trial: Trial, results: Mapping[str, Any]) -> Diagnosis:
     """`trial` scores the validation rows alone."""
     found = evidence.diagnose_trials(problem, [trial])
-    return _finished(found, problem, trial, results["duplicates"], problem.call)
+    assert trial.setting is not None
+    found = checked(found, problem, trial, results["duplicates"])
+    return advised(found, problem, trial.setting)
 
 
 def diagnose_study(command: str, board: Scoreboard, duplicates: Mapping[str, Any]) -> Diagnosis:
-    """Of the plain model and the winner for `compare`, all on for `ablate`, else the best row."""
+    """Of the best row. For `compare` and `ablate`, of the first, with the best as its winner."""
     fitted = {
         candidate.labels["remedy"].removeprefix(REFERENCE): board.trials_of(row)
         for row, candidate in enumerate(board.candidates)
@@ -41,32 +41,18 @@ def diagnose_study(command: str, board: Scoreboard, duplicates: Mapping[str, Any
         found = evidence.diagnose_trials(board.problem, trials, ratio, fitted or None)
         return dataclasses.replace(found, subject=_name(board, row))
 
-    best = board.leader
-    row = 0 if command in ("compare", "ablate") else best
-    found, call = of_row(row), board.problem.call
-    if command == "compare":
+    best, row = board.leader, 0 if command in ("compare", "ablate") else board.leader
+    found, setting = of_row(row), board.candidates[best].setting
+    assert setting is not None
+    if command == "compare" or best != row:
         found = dataclasses.replace(found, winner=of_row(best))
-    elif command in ("sweep", "curve"):  # what follows starts from the best point
-        labels, setting = board.candidates[row].labels, board.candidates[row].setting
-        chosen = {k: v for k, v in labels.items() if k in DEFAULTS or k.startswith("model.")}
-        if "depth" in labels and setting:
-            chosen["model.hidden"] = setting.network.source.hidden
-        call = call.then("cv", **chosen) if chosen else call
-    return _finished(found, board.problem, board.trials_of(row)[0], duplicates, call)
+    found = checked(found, board.problem, board.trials_of(row)[0], duplicates)
+    return advised(found, board.problem, setting)
 
 
 def _name(board: Scoreboard, row: int) -> str:
     labels = board.candidates[row].labels
     return labels_text({"trial": labels["trial"]} if "trial" in labels else labels)
-
-
-def _finished(
-    found: Diagnosis, problem: Problem, trial: Trial, duplicates: Mapping[str, Any], call: Call
-) -> Diagnosis:
-    assert trial.setting is not None
-    has_widths = bool(network.fields(trial.setting.network.source).get("hidden"))
-    found = evidence.checked(found, problem, trial, duplicates)
-    return advised(found, call, trial.setting.recipe, has_widths)
 
 
 def run_exhibits(
@@ -104,9 +90,8 @@ def study_exhibits(
 
     return {
         "curves": [
-            exhibits.curves(
-                _name(board, row), [trial.outcome for trial in board.trials_of(row)], found
-            )
+            exhibits.curves(_name(board, row), [t.outcome for t in board.trials_of(row)], found)
+            | {"is_inner": exhibits.has_inner_split(board.trials_of(row)[0].split)}
             for row, found in panels.items()
         ],
         "predictions": exhibits.out_of_fold(problem, best),

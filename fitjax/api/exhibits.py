@@ -12,6 +12,7 @@ from fitjax.api import storage
 from fitjax.api.evidence import by_epoch, distinct_folds
 from fitjax.api.problem import Problem, Setting
 from fitjax.api.trials import Trial
+from fitjax.data.splits import Split
 from fitjax.engine.loop import Outcome
 from fitjax.metrics import predicted_class
 from fitjax.paths import by_path, strengths_by_path
@@ -124,18 +125,22 @@ def weights(
     return {"layers": layers, "features": features}
 
 
+def has_inner_split(split: Split) -> bool:
+    """Whether the rows that are measured each epoch are others than those that are scored."""
+    return not np.array_equal(split.validation, split.scored)
+
+
 def facts(problem: Problem, setting: Setting, trial: Trial) -> dict[str, Any]:
     """The architecture, the sizes of one member's split, and the versions."""
     split, shapes = trial.split, by_path(setting.network.shapes.params)
-    watched = 0 if np.array_equal(split.validation, split.scored) else len(split.validation)
     return {
         "architecture": [
             (path, leaf.shape, math.prod(leaf.shape)) for path, leaf in shapes.items()
         ],
         "rows": {
             "training": len(split.train),
-            "watched by early stopping": watched,
-            "validation": len(split.scored),
+            "inner split": len(split.validation) * has_inner_split(split),
+            "held out": len(split.scored),
             "test": len(problem.test),
         },
         "versions": storage.versions(),

@@ -28,6 +28,7 @@ from fitjax.paths import PyTree
 DATA_KEYWORDS = tuple(inspect.signature(load_data).parameters)[2:]
 USUAL_SHARE = 0.2
 LARGE_ROWS = 5_000  # past this, studies get a smaller budget
+NOTHING_TO_WATCH = "`patience` needs rows to watch. Give `validation`, or leave it out."
 WAYS_TO_SHIP = ("refit", "average")
 TEST_SEED, VALIDATION_SEED = 1, 2  # keep the random streams of the hold-outs apart
 
@@ -83,6 +84,8 @@ class Problem:
         fields, settings = part_model_fields(changes)
         recipe = config.sized(self.recipe.replace(**settings), len(self.rows))
         if self.validation is None:
+            if settings.get("patience") is not None:
+                raise InputError(NOTHING_TO_WATCH)
             recipe = recipe.replace(patience=None)
         if not fields and recipe.bins == self.recipe.bins:
             return Setting(self.network, recipe)
@@ -197,13 +200,15 @@ def pose(
     mesh: tuple[int, int] | None = None,
     cv: Any = None,
     ship: str | None = None,
+    averages: bool = False,
     calibrate: bool = False,
     call: Call | None = None,
     **keywords: Any,
 ) -> Problem:
     """Sort the keywords, read the data, lock the test rows away, and trace the model.
 
-    A study passes its `cv`, which has a say in how the rows are divided.
+    A study passes its `cv`, which has a say in how the rows are divided. One that `averages`
+    ships an average by default, unless folds in time order would train on too few rows for that.
     """
     fields, keywords = part_model_fields(keywords)
     for name in keywords:
@@ -215,13 +220,11 @@ def pose(
     settings = {name: keywords.pop(name) for name in list(keywords) if name in config.DEFAULTS}
     recipe = (recipe or Recipe()).replace(**settings)
     if validation is None and (recipe.changes() | settings).get("patience") is not None:
-        raise InputError("`patience` needs rows to watch. Give `validation`, or leave it out.")
+        raise InputError(NOTHING_TO_WATCH)
     model = network.with_fields(model, fields)
     if ship not in (None, *WAYS_TO_SHIP):
         raise unknown("way to `ship`", ship, WAYS_TO_SHIP)
     call = call or Call("fit", {})
-    # Folds in time order train on little of the data, so their average would be a poor model.
-    averages = call.command in ("compare", "tune")
 
     data = load_data(data, y, **keywords)
     if {"groups", "time"} <= data.roles.keys():

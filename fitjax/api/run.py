@@ -142,15 +142,18 @@ class Run(Reported):
         targets = encode_labels(labels, self.task)
         each = np.concatenate(self._raw_outputs(inputs))
         temperature = fit_temperature(each, np.tile(targets, len(self.outcomes)))
-        # The scores in `results` were those of the old temperature.
+        # The scores and the calibration curve were those of the old temperature.
         results = {k: v for k, v in self.results.items() if k != "test"}
         results |= {"validation": {}, "duplicates": {}, "temperature": temperature}
-        identity = self.identity
+        identity, exhibits = self.identity, self.examiner.exhibits
         return dataclasses.replace(
             self,
             temperature=temperature,
             results=results,
             identity=lambda: identity() | {"calibration": repr(temperature)},
+            examiner=self.examiner._replace(
+                exhibits=lambda found: {**exhibits(found), "predictions": None}
+            ),
             path=None,
         )
 

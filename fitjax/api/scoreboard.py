@@ -155,7 +155,8 @@ class Scoreboard:
         values = self.by_fold(self.problem.ranking.name)
         columns = np.full((4, len(values)), np.nan)
         columns[:, row] = 0, 0, 0, 1
-        others = (np.arange(len(values)) != row) & (self._count("pruned") == 0)
+        values[self._count("pruned") > 0] = np.nan  # no test, but still one of those tried
+        others = np.arange(len(values)) != row
         for family in (others & self._is_reference, others & ~self._is_reference):
             columns[:, family] = holm(values[family] - values[row], self.folds.test_ratio)
         return Estimate(*columns)

@@ -24,7 +24,9 @@ def refit(board: Scoreboard, shipping: Shipping, out: storage.Out | None) -> Run
     problem, setting, trials = board.problem, board.best_setting, board.trials_of(board.best)
     recipe = setting.recipe
     if recipe.watches:
-        epochs = round(np.mean([trial.outcome.best_epoch for trial in trials]))
+        # As a share of the limit, since a learning curve gives its members more epochs.
+        shares = [t.outcome.best_epoch / t.setting.recipe.epochs for t in trials]  # type: ignore[operator, union-attr]
+        epochs = max(round(round(np.mean(shares) * (recipe.epochs or 0), 6)), 1)
         # No rows are left to show a plateau, so the rate falls by the epochs instead.
         lowers = recipe.plateau_patience and recipe.schedule == "constant"
         changes = (

@@ -10,6 +10,7 @@ from fitjax.models.dense import MLP, Linear
 from fitjax.paths import strengths_by_path
 
 FEWEST_BINS, MOST_BINS = 8, 48
+USUALLY_SEARCHED = ("learning_rate", "l1", "l2", "weight_decay", "dropout", "bins")
 MOST_RAMPS = 2_000  # inputs that the default space may add
 
 
@@ -27,15 +28,7 @@ class Range(NamedTuple):
 
 
 Space = dict[str, Range | list[Any]]
-WHOLE_SETTINGS = (
-    "epochs",
-    "batch_size",
-    "patience",
-    "plateau_patience",
-    "watch_from",
-    "bins",
-    "seed",
-)
+WHOLE_SETTINGS = ("epochs", "batch_size", "patience", "plateau_patience", "watch_from", "bins")
 
 
 def default_space(problem: Problem) -> Space:
@@ -57,7 +50,7 @@ def default_space(problem: Problem) -> Space:
     if isinstance(net.source, MLP | Linear) and problem.params is None and 0 < ramps <= MOST_RAMPS:
         space["bins"] = [None, bins]
     given = problem.call.options.keys() | problem.recipe.changes().keys()
-    return {name: values for name, values in space.items() if name not in given}
+    return {name: space[name] for name in USUALLY_SEARCHED if name in space and name not in given}
 
 
 def read_space(given: Any) -> Space:
@@ -67,6 +60,8 @@ def read_space(given: Any) -> Space:
             "`space` must map settings to ranges or choices, as in "
             "{'l2': (1e-6, 1e-1), 'dropout': [0, 0.5]}."
         )
+    if "seed" in given:
+        raise InputError("The best seed is only the luckiest. Leave it out, or give `seeds`.")
     return {name: _dimension(name, values) for name, values in given.items()}
 
 

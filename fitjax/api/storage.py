@@ -6,6 +6,7 @@ import hashlib
 import importlib.metadata
 import json
 import os
+import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -56,6 +57,17 @@ def claim(out: Out, record: dict[str, Any]) -> Iterator[Path]:
         else:
             write_record(folder, record)
         yield folder
+
+
+def move_run(source: Path, target: Path) -> None:
+    """Put one run in the place of another. Files that fitjax did not write there stay."""
+    for path in (target / name for name in ("results.json", *OWN_NAMES, "run.json")):
+        if path.is_dir():
+            shutil.rmtree(path)
+        path.unlink(missing_ok=True)
+    for path in sorted(source.iterdir(), key=lambda path: path.name == "results.json"):
+        path.replace(target / path.name)
+    source.rmdir()
 
 
 def _check_same(folder: Path, saved: dict[str, Any], record: dict[str, Any]) -> None:

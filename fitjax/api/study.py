@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,9 +19,9 @@ from fitjax.api.run import Run, histories_frame
 from fitjax.api.scoreboard import Scoreboard
 from fitjax.api.trials import Folds
 from fitjax.config import Recipe
-from fitjax.errors import unknown
+from fitjax.errors import InputError, unknown
 from fitjax.report import tables
-from fitjax.report.findings import Reported
+from fitjax.report.findings import Reported, Saved
 from fitjax.report.summary import summary_table
 
 
@@ -135,12 +136,18 @@ class Study(Reported):
 
     def write_files(self, folder: Path) -> None:
         """Fill a folder that is already claimed."""
-        self.path = folder
+        grown = "trials" in self.details and has_grown(folder, self.details["trials"])
+        self.path, model = folder, folder / "model"
+        if grown:  # it may have another winner. The old one stays until the new one is whole.
+            shutil.rmtree(newer := folder / "members" / "model", ignore_errors=True)
+            self._shipped(self.problem.ship, newer)
+            (folder / "results.json").unlink(missing_ok=True)
+            storage.move_run(newer, model)
+        self._shipped(self.problem.ship, model)
         files.write(folder / "scores.csv", tables.csv_bytes(self.board.scores))
         files.write(folder / "summary.csv", tables.csv_bytes(self.board.summary))
         files.write(folder / "table.md", self.table("markdown").encode())
         files.write(folder / "table.tex", self.table("latex").encode())
-        self._shipped(self.problem.ship, folder / "model")
         self._write_findings(folder)
 
     def __repr__(self) -> str:
@@ -156,7 +163,11 @@ class Study(Reported):
             if found.winner is None:
                 return found
             return dataclasses.replace(
-                found.winner, checks=found.checks, advice=found.advice, command=found.command
+                found.winner,
+                measures={**found.measures, **found.winner.measures},
+                checks=found.checks,
+                advice=found.advice,
+                command=found.command,
             )
 
         def make(board: Scoreboard) -> Run:
@@ -210,6 +221,17 @@ class Study(Reported):
         results = self.results
         shipped = self.run.outcomes if "shipped" in results else ()
         return results, examine.study_exhibits(self.command, self.board, self.diagnosis, shipped)
+
+
+def has_grown(folder: Path, trials: int) -> bool:
+    """Whether a folder holds the model of a shorter search. A longer one is never replaced."""
+    tried = Saved(folder).results["trials"] if (folder / "results.json").exists() else 0
+    if tried > trials:
+        raise InputError(
+            f"{folder} holds this search after {tried} trials, past the {trials} asked for. "
+            "Raise `trials`, or change `out`."
+        )
+    return tried < trials and (folder / "model").exists()
 
 
 @contextlib.contextmanager

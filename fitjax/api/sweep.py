@@ -74,8 +74,6 @@ def sweep(
     """
     points = _points(grid)
     check_apart([name for point in points for name in point], keywords, "the grid")
-    if validation is None and any(point.get("patience") is not None for point in points):
-        raise InputError("`patience` needs rows to watch. Give `validation`, or leave it out.")
     if isinstance(seeds, Iterable) and any("seed" in point for point in points):
         raise InputError("Both `seeds` and the grid list the seeds. Leave one out.")
     problem = pose(model, data, y, recipe, validation=validation, test=test, cv=cv, **keywords)
@@ -127,15 +125,21 @@ def run_study(
     design: Design,
     out: storage.Out | None,
     details: Callable[[Scoreboard], dict[str, Any]] = lambda board: {},
-    winner: int | None = None,
+    shipped: Setting | None = None,
 ) -> Study:
-    """Train trials that come a setting at a time, and save the study if there is an `out`."""
+    """Train trials that come a setting at a time, and save the study if there is an `out`.
+
+    If `shipped` is given, the last row wins whatever the scores, and stands for that setting.
+    """
     if folds.resampled:
         batches = _resampled(problem, batches)
     train = trials.prepare(problem, folds, batches)
     with study_folder(out, command, problem, folds, design) as folder:
         board = Scoreboard.of_settings(problem, folds, train("networks", folder))
-        board = dataclasses.replace(board, winner=winner)
+        if shipped:
+            *others, last = board.candidates
+            candidates = [*others, last._replace(setting=shipped)]
+            board = dataclasses.replace(board, candidates=candidates, winner=len(others))
         study = Study(command, board, design, details(board))
         if folder:
             study.write_files(folder)

@@ -2,8 +2,6 @@
 
 import contextlib
 import dataclasses
-import json
-import shutil
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -18,7 +16,7 @@ from fitjax.api.call import recorded
 from fitjax.api.problem import LARGE_ROWS, USUAL_SHARE, Problem, pose
 from fitjax.api.scoreboard import Scoreboard
 from fitjax.api.space import Range, Space, corners, default_space, propose, read_space
-from fitjax.api.study import Design, Study, study_folder
+from fitjax.api.study import Design, Study, has_grown, study_folder
 from fitjax.api.sweep import check_apart, folds_for
 from fitjax.api.trials import Folds, Trial, check_size, prepare
 from fitjax.config import Recipe
@@ -69,7 +67,17 @@ def tune(
     """
     config.COUNT.check("trials", trials)
     config.COUNT.check("wave", wave)
-    problem = pose(model, data, y, recipe, validation=validation, test=test, cv=cv or 5, **keywords)
+    problem = pose(
+        model,
+        data,
+        y,
+        recipe,
+        validation=validation,
+        test=test,
+        cv=cv or 5,
+        averages=True,
+        **keywords,
+    )
     searched = default_space(problem) if space is None else read_space(space)
     if not searched:
         raise InputError("All that `tune` searches by default is already set. Give a `space`.")
@@ -84,17 +92,18 @@ def tune(
     # Any setting that a trial could get wrong is wrong at a corner, and is refused now.
     prepare(problem, folds, [[folds.trials({}, setting)[0] for setting in settings]])
 
-    design = Design(settings[:1], {"space": searched, "wave": wave})
     described = {
         name: {**values._asdict(), "log": values.is_log} if isinstance(values, Range) else values
         for name, values in searched.items()
     }
+    design = Design(settings[:1], {"space": described, "wave": wave})
     with study_folder(out, "tune", problem, folds, design) as folder:
-        tried_before = _tried_before(folder, trials)
+        if folder:
+            has_grown(folder, trials)  # a shorter search is refused before it trains
         board = _search(problem, folds, searched, trials, wave, folder)
         study = Study("tune", board, design, {"trials": trials, "space": files.plain(described)})
         if folder:
-            _write_files(study, folder, has_grown=tried_before != trials)
+            study.write_files(folder)
     return study
 
 
@@ -192,27 +201,3 @@ def _as_given(problem: Problem, space: Space) -> dict[str, Any]:
         else getattr(recipe, name)
         for name in space
     }
-
-
-def _tried_before(folder: Path | None, trials: int) -> int:
-    if folder is None or not (folder / "results.json").exists():
-        return 0
-    tried = int(json.loads((folder / "results.json").read_bytes())["trials"])
-    if tried > trials:
-        raise InputError(
-            f"{folder} holds this search after {tried} trials, past the {trials} asked for. "
-            "Raise `trials`, or change `out`."
-        )
-    return tried
-
-
-def _write_files(study: Study, folder: Path, has_grown: bool) -> None:
-    """A longer search may have another winner. The old model stays until the new one is whole."""
-    if has_grown and (folder / "model").exists():
-        study.path, newer = folder, folder / "members" / "model"
-        shutil.rmtree(newer, ignore_errors=True)
-        getattr(study, study.problem.ship)(newer)
-        (folder / "results.json").unlink(missing_ok=True)
-        shutil.rmtree(folder / "model")
-        newer.rename(folder / "model")
-    study.write_files(folder)

@@ -109,6 +109,13 @@ OUTPUT: Flags = {
 OWN_MODEL: Flags = {"model.name": ({"type": str}, "or --model: your own, as package.module:name")}
 
 
+class Help(jsonargparse.DefaultHelpFormatter):
+    """The help as written, without the parser's own notes on types."""
+
+    _get_help_string = argparse.HelpFormatter._get_help_string  # type: ignore[assignment]
+    _expand_help = argparse.HelpFormatter._expand_help  # type: ignore[assignment]
+
+
 class Parser(jsonargparse.ArgumentParser):
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:  # type: ignore[override]
         flags = [flag for flag in self._option_string_actions if "-" not in flag[2:]]
@@ -125,6 +132,7 @@ def parse(command: str, words: list[str]) -> dict[str, Any]:
         description=COMMANDS[command],
         usage=f"%(prog)s {'RUN' if reads_run else 'RUN DATA' if uses_run else 'DATA'} [options]",
         allow_abbrev=False,
+        formatter_class=Help,
     )
     groups = _groups(command)
     if reads_run or uses_run:

@@ -1,6 +1,7 @@
 """Another trainer's history: which columns are the losses, and which rows are the epochs."""
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ def read_history(source: Any) -> pd.DataFrame:
     """`train_loss`, `val_loss` and any `val_accuracy`, indexed by the epoch from 1.
 
     Epochs without a validation loss are left out, unless none has one or training failed in them.
-    A training loss that is not finite is infinite.
+    A loss that is not finite is infinite.
     """
     is_text = isinstance(source, str | os.PathLike)
     try:
@@ -33,8 +34,8 @@ def read_history(source: Any) -> pd.DataFrame:
         raise
     except ValueError as error:
         raise InputError(
-            f"Cannot line the history up by epoch: {error}. Give each column a value an epoch, or "
-            "a CSV log."
+            "Cannot line the history up by epoch, as its columns differ in length. If validation "
+            "skipped epochs, give a CSV log."
         ) from error
     keys = dict(
         zip(table.columns.str.lower().str.replace(r"[\W_]", "", regex=True), table, strict=True)
@@ -50,8 +51,12 @@ def read_history(source: Any) -> pd.DataFrame:
             f"{len(table)} rows of {listing(table.columns)}. To train on a table, use `fit`."
         )
     numbers = pd.DataFrame({role: _numbers(cells) for role, cells in found.items()})
-    if not is_text and numbers.train_loss.iloc[-1:].isna().all() and "step" not in keys:
-        numbers["train_loss"] = numbers.train_loss.fillna(np.inf)
+    if not is_text and "step" not in keys:
+        losses = numbers.filter(like="_loss")
+        # In memory, NaN is a failure or a skipped epoch. It is a failure if no value follows.
+        failed = losses.isna() & (losses.isna() == losses.bfill().isna()).all()
+        failed &= isinstance(source, Mapping) or losses.ffill().notna()
+        numbers[losses.columns] = losses.mask(failed, np.inf)
 
     epochs = numbers.pop("epoch").ffill() if "epoch" in numbers else pd.Series(numbers.index)
     if (epochs.diff() < 0).any():

@@ -69,7 +69,9 @@ def end_epoch(
     if prechelt is not None:
         rule = spec.prechelt(hyper)
         prechelt, stop = rule.update(prechelt, record["train_loss"], record["val_loss"])
-        stopper = stopper._replace(stopped=stopper.stopped | (stop & (stopper.best_epoch > 0)))
+        is_watched = stopper.epoch >= hyper["watch_from"]
+        prechelt = optax.tree.where(is_watched, prechelt, state.prechelt)
+        stopper = stopper._replace(stopped=stopper.stopped | (stop & is_watched))
         stops_early |= jnp.isfinite(jnp.array([rule.gl, rule.pq, rule.up])).any()
     if plateau is not None:
         plateau = spec.plateau(hyper).update(plateau, watched)

@@ -184,7 +184,7 @@ def _hyper(job: Job, spec: Spec, examples: Examples) -> Hyper:
     if recipe.plateau_patience:
         hyper["plateau"] = {"patience": recipe.plateau_patience, "factor": recipe.plateau_factor}
     if recipe.class_weight is not None:
-        hyper["class_weight"] = _class_weight(
+        hyper["class_weight"] = class_weights(
             recipe.class_weight, task, examples.targets[job.split.train]
         )
 
@@ -232,7 +232,7 @@ def group_l1_by_path(strength: Any, network: Network) -> dict[str, float]:
     return {kernel: strength}
 
 
-def _class_weight(asked: Any, task: Task, train_targets: np.ndarray) -> np.ndarray:
+def class_weights(asked: Any, task: Task, train_targets: np.ndarray) -> np.ndarray:
     classes = len(task.classes)
     if isinstance(asked, str):  # scikit-learn's "balanced", from this member's rows
         counts = np.bincount(train_targets, minlength=classes)

@@ -13,6 +13,7 @@ from fitjax.wording import is_number, labels_text, setting_text
 
 Results = Mapping[str, Any]
 MOST_ROWS, MOST_TICKS = 20, 10
+BLOWN_UP = 1_000  # times the median loss
 SMALL = {"width": 2.8, "height": 2.1}
 EDGE = "The best is at the edge of what was tried: look beyond it."
 
@@ -59,7 +60,7 @@ def _forest(
     names = [summary.name(results, row) for row in rows]
     figure, axes = style.rows_panel(names, f"difference in {results['metric']}")
     axes.axvline(0, color=style.INK, linewidth=1)
-    for place, (mean, low, high) in enumerate(_estimate(rows, column).T):
+    for place, (mean, low, high) in enumerate(_in_range(results, rows, _estimate(rows, column)).T):
         colour = style.GREY
         if low * high > 0:
             colour = style.GREEN if results["sign"] * mean < 0 else style.ORANGE
@@ -89,10 +90,23 @@ def _along(results: Results, column: str, others: Sequence[str]) -> Chart:
 
     figure, axes = style.panel("training rows" if column == "rows" else column, metric)
     for (name, rows), colour in zip(lines.items(), style.SERIES, strict=False):
-        _band(axes, list(map(place, rows)), _estimate(rows, metric), colour, name or "held-out")
+        _band(
+            axes,
+            list(map(place, rows)),
+            _in_range(results, rows, _estimate(rows, metric)),
+            colour,
+            name or "held-out",
+        )
         if len(lines) == 1 and metric == "loss":
             train = np.array([row["train_loss"] for row in rows], np.float64)
-            axes.plot(list(map(place, rows)), train, "o-", color=style.BLUE, ms=4, label="training")
+            axes.plot(
+                list(map(place, rows)),
+                _in_range(results, rows, train),
+                "o-",
+                color=style.BLUE,
+                ms=4,
+                label="training",
+            )
     _ring(axes, place(best), best[metric])
     if column != "rows":
         step = -(-len(names) // MOST_TICKS)
@@ -132,7 +146,9 @@ def _decomposition(results: Results) -> Chart:
     places = summary.order(results, MOST_ROWS)
     rows = [results["summary"][place] for place in places]
     figure, axes = style.rows_panel([summary.name(results, row) for row in rows], "loss")
-    bias, variance = (_estimate(rows, part)[0] for part in ("bias", "variance"))
+    bias, variance = (
+        _in_range(results, rows, _estimate(rows, part)[0]) for part in ("bias", "variance")
+    )
     axes.barh(range(len(rows)), bias, 0.6, color=style.BLUE, label="bias and noise")
     axes.barh(range(len(rows)), variance, 0.6, bias, color=style.ORANGE, label="variance")
     style.legend(axes, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
@@ -191,6 +207,13 @@ def _estimate(rows: Sequence[Results], name: str) -> np.ndarray:
     return np.array(
         [[row[name + end] for row in rows] for end in ("", "_low", "_high")], np.float64
     )
+
+
+def _in_range(results: Results, rows: Sequence[Results], values: np.ndarray) -> np.ndarray:
+    """NaN for rows that blew up, which would flatten all the others. The table still has them."""
+    losses = _estimate(results["summary"], "loss")[0]
+    ceiling = BLOWN_UP * np.nanquantile(losses, 0.5, method="lower")
+    return np.where(_estimate(rows, "loss")[0] <= ceiling, values, np.nan)
 
 
 def _band(

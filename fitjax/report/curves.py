@@ -23,6 +23,8 @@ def charts(results: Mapping[str, Any], panels: Sequence[Panel]) -> Iterator[Char
         caption = "Both losses are measured at each epoch's end, with no dropout or penalty."
         if panel["members"] > 1:
             caption = f"Means of {panel['members']} networks, with a band over the middle 80%."
+        if panel.get("is_inner"):
+            caption += " Validation is the inner split that stopping watches, not the scored fold."
         yield Chart(name, "Training", panel["title"] or "Loss by epoch", caption, figure)
 
 

@@ -102,6 +102,8 @@ class Saved(Reported):
     """A finished run or study, read from its folder without its model or data."""
 
     def __init__(self, folder: Path) -> None:
+        if folder.is_file():
+            raise InputError(f"{folder} is a file. Give the folder that a training command saved.")
         self.folder = folder
 
     @functools.cached_property

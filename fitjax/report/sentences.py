@@ -8,6 +8,13 @@ from fitjax.report import summary
 from fitjax.wording import is_number, labels_text, number
 
 Results = Mapping[str, Any]
+CHECKS = {
+    "leak": "a column that gives the target away",
+    "duplicates": "rows repeated across splits",
+    "imbalance": "imbalance",
+    "shift": "held-out rows from another population",
+    "batch_statistics": "batch statistics that lag",
+}
 
 
 def data(results: Results) -> str:
@@ -94,6 +101,11 @@ def shipped(results: Results) -> Iterator[str]:
         yield f"Features removed: {listing(model['removed_features'])}."
 
 
+def checks(diagnosis: Results) -> str:
+    """Those that could be run."""
+    return listing(CHECKS[name] for name in diagnosis["measures"]["checked"])
+
+
 def scores(values: Mapping[str, float | None]) -> str:
     return ", ".join(f"{name} {number(value)}" for name, value in values.items())
 
@@ -129,10 +141,10 @@ def _ingredients(results: Results) -> Iterator[str]:
     }
     together = results["summary"][-1]["outcome"]
     yield {
-        "worse": "The recipe beats the same model with everything off.",
-        "better": "The recipe does worse than the same model with everything off.",
-        "tie": "The recipe ties with the same model with everything off.",
-    }.get(together, "The recipe cannot be compared with everything off.")
+        "worse": "The recipe beats the same model with these ingredients off.",
+        "better": "The recipe does worse than the same model with these ingredients off.",
+        "tie": "The recipe ties with the same model with these ingredients off.",
+    }.get(together, "The recipe cannot be compared with these ingredients off.")
     for outcome, words in {
         "worse": "Needed, since the score is worse without it",
         "better": "Harmful, since the score is better without it",

@@ -93,8 +93,11 @@ def few_ticks(axis: Axis, **options: Any) -> None:
 
 def use_log(axis: Axis, span: float) -> None:
     """A logarithmic axis with plain numbers. Its largest value is `span` times its least."""
-    axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if span < 50 else (1,), numticks=6))
+    name = axis.axis_name  # type: ignore[attr-defined]
+    axis.axes.set(**{f"{name}scale": "log"})
+    axis.set_major_locator(
+        LogLocator(subs=(1, 2, 5) if span < 50 else (1,), numticks=6 if name == "y" else 4)
+    )
     axis.set_major_formatter(FuncFormatter(_tick))
     axis.set_minor_formatter(NullFormatter())
     axis.set_tick_params(which="minor", length=0)
