@@ -208,9 +208,8 @@ def test_each_study_ends_with_a_verdict_whose_command_can_be_pasted(fitjax, bina
         "curve t.csv --over l2 --values 0,0.1 1 --resamples 2",
         "tune t.csv --trials 5 --space l2=1e-4..1 l1=0,0.1 --calibrate",
     ):
-        status, out, _ = fitjax(
-            f"{line} --model linear --learning_rate 0.02 --epochs 4 --cv 2 --out {line[:4]}"
-        )
+        short = "--model linear --learning_rate 0.02 --schedule constant --epochs 4 --cv 2"
+        status, out, _ = fitjax(f"{line} {short} --out {line[:4]}")
         assert (status, "still_improving" in out) == (0, True)
         advice = out.splitlines()[-1]
         assert fitjax(f"diagnose {line[:4]}")[1].splitlines()[-1] == advice

@@ -20,6 +20,7 @@ def charts(results: Mapping[str, Any], panels: Sequence[Panel]) -> Iterator[Char
     for panel, name in zip(panels, ("curves", "curves_after"), strict=False):
         figure, (axes,) = style.panels()
         _draw(axes, panel, panels, _loss_name(results))
+        axes.set_title(" ", size=6)  # room for the regions' labels, so that all panels line up
         caption = "Both losses are measured at each epoch's end, with no dropout or penalty."
         if panel["members"] > 1:
             caption = f"Means of {panel['members']} networks, with a band over the middle 80%."
@@ -33,7 +34,7 @@ def side_by_side(results: Mapping[str, Any], panels: Sequence[Panel]) -> Figure:
     figure.suptitle(style.label(results["data"], 60), fontweight="bold", parse_math=False)
     for place, (axes, panel) in enumerate(zip(row, panels, strict=True)):
         _draw(axes, panel, panels, "" if place else _loss_name(results))
-        axes.set_title(style.label(panel["title"], 50), fontsize="medium", parse_math=False)
+        axes.set_title(style.label(panel["title"], 50), fontsize="medium", pad=16, parse_math=False)
     return figure
 
 
@@ -82,12 +83,13 @@ def _values(panel: Panel, column: str) -> np.ndarray:
 
 def _shade(axes: Axes, first: float, last: float, epochs: float, name: str, colour: str) -> None:
     axes.axvspan(first, last, color=colour, alpha=0.06, linewidth=0)
-    is_narrow = last - first < 0.18 * epochs
-    if last - first > 0.04 * epochs:
-        axes.text(
-            (first + last) / 2, 0.98, name, transform=axes.get_xaxis_transform(), color=colour,
-            ha="center", va="top", fontsize=9, rotation=90 * is_narrow,
-        )  # fmt: skip
+    # The label of a narrow region starts at the panel's edge, and runs on over its neighbour.
+    place, align = (first + last) / 2, "center"
+    if last - first < 0.2 * epochs:
+        place, align = (last, "right") if first else (first, "left")
+    axes.text(
+        place, 1.02, name, transform=axes.get_xaxis_transform(), color=colour, ha=align, size=9
+    )
 
 
 def _scale(axes: Axes, panels: Sequence[Panel]) -> None:

@@ -115,23 +115,26 @@ def _named(results: Results, outcome: str) -> list[str]:
 
 
 def _remedies(results: Results) -> Iterator[str]:
-    best, metric = results["best"], results["metric"]
+    best = results["best"]
     strength = f" ({best['strength']})" if best["strength"] else ""
     yield f"Winner: {best['remedy']}{strength}."
-    helped = [name for name in _named(results, "better") if not name.startswith("reference")]
-    yield (
-        f"Better than plain: {listing(helped)}."
-        if helped
-        else "No remedy is clearly better than the plain network."
-    )
+    remedies = [row for row in results["summary"][1:] if row["strength"]]
+    helped = [row["remedy"] for row in remedies if row["outcome"] == "better"]
+    if len(helped) == len(remedies):
+        yield "Every remedy beats the plain network."
+    else:
+        yield f"Better than plain: {listing(helped)}." if helped else "No remedy clearly helps."
+
+    ties, wins = [], []
     for row in results["summary"]:
         kind, _, name = row["remedy"].partition(": ")
-        if kind != "reference" or not is_number(row[metric]):
-            continue
-        if row["tied_with_best"]:
-            yield f"The {name} reference ties with the winner."
-        elif results["sign"] * (row[metric] - results["validation"][metric]) < 0:
-            yield f"The {name} reference beats the winner."
+        if kind == "reference" and row["tied_with_best"]:
+            ties.append(name)
+        elif kind == "reference" and results["sign"] * (row["behind_best"] or 0) < 0:
+            wins.append(name)
+    for names, verb in ((ties, "ties with"), (wins, "loses to")):
+        if names:
+            yield f"The winner {verb} the {' and '.join(names)} reference{'s' * (len(names) > 1)}."
 
 
 def _ingredients(results: Results) -> Iterator[str]:
