@@ -1,6 +1,7 @@
 """Data whose best possible loss is known, and the kinds of run that are trained on it.
 
-The rule's thresholds are fixed on the `development` kinds, and measured on the `report` kinds.
+The rule's thresholds are fixed on the `development` kinds. The `report` kinds were written after
+that, and run once. Whoever changes the rule after seeing their results must write new ones.
 """
 
 import itertools
@@ -23,6 +24,9 @@ SIGNALS = {
     "waves": lambda x: np.sin(2 * x[:, 0]) + np.cos(1.5 * x[:, 1]) - 0.3 + 0.3 * x[:, 2],
     "steps": lambda x: (np.sign(x[:, 0]) * np.sign(x[:, 1] + 0.7) + np.tanh(2 * x[:, 2])) / 1.3,
     "kinks": lambda x: (np.abs(x[:, 0]) - 0.8 + np.maximum(x[:, 1], x[:, 2]) - 0.6) / 1.0,
+    "mixed": lambda x: (x[:, 0] - x[:, 4] + 0.7 * (x[:, 1] ** 2 - 1)) / 1.7,
+    "saturating": lambda x: np.tanh(x[:, 0] + x[:, 1]) - np.tanh(x[:, 2] - x[:, 5]),
+    "crossed": lambda x: (x[:, 0] * np.tanh(2 * x[:, 1]) + np.cos(x[:, 2]) - 0.6) / 0.9,
 }
 
 
@@ -54,8 +58,6 @@ KINDS = {
         "enough rows": Kind("linear", 1.5, 2000, (16,), _adam(2e-3, 50)),
         "enough rows, curved": Kind("bowl", 2, 4000, (32, 32), _adam(2e-3, 40, l2=3e-4)),
         "wild SGD": Kind("product", 2, 600, (64, 64), _sgd(1.5, 20, momentum=0.9)),
-    },
-    "report": {
         "noise, many rows": Kind("sparse", 0, 2000, (16,), _adam(3e-3, 50)),
         "faint, curved": Kind("kinks", 0.45, 600, (32, 32), _adam(1e-3, 40)),
         "few rows, wide": Kind("sparse", 1.2, 300, (128,), _adam(1e-2, 60)),
@@ -66,6 +68,18 @@ KINDS = {
         "enough rows, sparse": Kind("sparse", 2, 2000, (32, 32), _adam(1e-3, 30)),
         "enough rows, kinked": Kind("kinks", 1.5, 4000, (32, 32), _adam(2e-3, 30)),
         "wild Adam": Kind("waves", 2, 300, (128,), _adam(3.0, 20)),
+    },
+    "report": {
+        "noise, few rows": Kind("mixed", 0, 300, (64, 64), _adam(3e-3, 40)),
+        "faint, mixed": Kind("mixed", 0.4, 2000, (16,), _adam(2e-3, 30)),
+        "few rows, mixed": Kind("mixed", 1.5, 300, (128,), _adam(5e-3, 70)),
+        "few rows, saturating": Kind("saturating", 2, 600, (64, 64), _adam(3e-3, 60)),
+        "two units, crossed": Kind("crossed", 2.5, 2000, (2,), _adam(1e-2, 50)),
+        "strong L2, mixed": Kind("mixed", 2, 2000, (16,), _adam(3e-3, 40, l2=0.1)),
+        "low rate, saturating": Kind("saturating", 2, 600, (64, 64), _adam(1e-4, 20)),
+        "enough rows, saturating": Kind("saturating", 1.5, 2000, (16,), _adam(3e-3, 40)),
+        "enough rows, crossed": Kind("crossed", 1.5, 4000, (32, 32), _adam(2e-3, 40, l2=2e-4)),
+        "wild SGD, mixed": Kind("mixed", 2, 600, (64, 64), _sgd(2.0, 25, momentum=0.9)),
     },
 }
 

@@ -153,7 +153,7 @@ def _headline(curves: Curves, measures: Measures, verdict: str, reason: str) -> 
         (
             "inconclusive",
             "unstable",
-        ): "The training loss rose too: that is instability, not overfitting.",
+        ): "Even the training loss rises or jumps about: training is unstable.",
         ("inconclusive", "curves"): "The curves show no clear trend, and cannot show more.",
     }[verdict, reason]
 

@@ -4,21 +4,24 @@ A difference is *real* when its 95% interval excludes zero and it exceeds a shar
 constant prediction. `experiments/verdicts` fixed those shares, and measures the rule.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from fitjax.analysis.comparison import corrected_mean
+from fitjax.tasks import Task
 
 FEWEST_ROWS = 30
 SIGNAL = 0.02  # by which a model must beat the constant
+FAINT_SIGNAL = 0.005  # enough, where the predictions plainly follow the targets
 UNSEEN_SIGNAL = 0.06  # "no signal" needs the intervals to rule this much out
 GAIN = 0.01  # over the last fifth of the epochs
 RISE = 0.05  # from the best epoch to the last
 SHORTFALL = 0.05  # behind a reference
 UNSEEN_SHORTFALL = 0.25  # "good fit" needs the interval to rule this much out
 GAP = 0.2  # between the training and held-out losses, past which a good fit is in doubt
+UNSEEN_GAP = 0.3
 ABSURD = 1e17  # no loss is this large in any sensible units
 NETWORK = "the network"
 
@@ -58,11 +61,16 @@ class Curves(NamedTuple):
 
 
 class HeldOut(NamedTuple):
-    """The loss on each held-out row: of the kept weights, of a constant, and of each reference."""
+    """The loss on each held-out row: of the kept weights, of a constant, and of each reference.
+
+    Attributes:
+        agreements: Each model's `agreement`, on those rows.
+    """
 
     network: np.ndarray
     constant: np.ndarray
     references: Mapping[str, np.ndarray]
+    agreements: Sequence[np.ndarray]
     train_loss: float  # of the kept weights
 
 
@@ -106,6 +114,17 @@ def measure(curves: Curves, held_out: HeldOut | None) -> Measures:
     return Measures(float(held_out.constant.mean()), rise, gain, signal, best, shortfall, gap)
 
 
+def agreement(task: Task, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Each row's part in the covariance of predictions and targets.
+
+    An overfit model can do worse than a constant and still show by this that there is a signal.
+    """
+    said, was = outputs[:, None], targets[:, None]
+    if task.classes:
+        said, was = task.probabilities(outputs), np.eye(len(task.classes))[targets]
+    return ((said - said.mean(axis=0, dtype=np.float64)) * (was - was.mean(axis=0))).sum(axis=1)
+
+
 def last_fifth(curves: Curves) -> int:
     epochs = len(curves.validation)
     return min(max(epochs // 5, 1), epochs - 1)
@@ -147,16 +166,37 @@ def decide(curves: Curves, held_out: HeldOut | None, measures: Measures) -> tupl
     if len(held_out.network) < FEWEST_ROWS:
         return "inconclusive", "rows"
 
-    leads = measures.signal.values()
-    if not any(lead.is_real(SIGNAL * scale) for lead in leads):
-        is_ruled_out = all(
-            lead.mean < SIGNAL * scale and lead.high < UNSEEN_SIGNAL * scale for lead in leads
-        )
-        return "no_signal" if is_ruled_out else "inconclusive", "signal"
+    if doubt := _without_signal(held_out, measures):
+        return doubt, "signal"
     verdict, reason = trend or judge_weights(held_out, measures)
+    if verdict == "underfit" and _jitter(train) > RISE * scale:
+        return "inconclusive", "unstable"
     if verdict == "good_fit" and (may_improve or may_overfit):
         return "inconclusive", "trend"
     return verdict, reason
+
+
+def _without_signal(held_out: HeldOut, measures: Measures) -> str | None:
+    """The verdict, unless some model shows that there is something to learn."""
+    leads, scale = measures.signal.values(), measures.scale
+    lead, most = max(lead.mean for lead in leads), max(lead.high for lead in leads)
+    # In half-widths of the interval: 1 is significant, and 1.5 is about three deviations.
+    follows = max(
+        (
+            d.mean / (d.high - d.mean)
+            for d in map(_difference, held_out.agreements)
+            if d.mean > 0 and d.high > d.mean
+        ),
+        default=0,
+    )
+    if any(lead.is_real(SIGNAL * scale) for lead in leads) or (
+        follows > 1.5 and lead > FAINT_SIGNAL * scale
+    ):
+        return None
+    is_ruled_out = (
+        lead < SIGNAL * scale and most < (FAINT_SIGNAL if follows > 1 else UNSEEN_SIGNAL) * scale
+    )
+    return "no_signal" if is_ruled_out else "inconclusive"
 
 
 def judge_weights(held_out: HeldOut, measures: Measures) -> tuple[str, str]:
@@ -168,7 +208,9 @@ def judge_weights(held_out: HeldOut, measures: Measures) -> tuple[str, str]:
         return "overfit" if fits_better else "underfit", "reference"
     if shortfall.mean > SHORTFALL * scale or shortfall.high > UNSEEN_SHORTFALL * scale:
         return "inconclusive", "reference"
-    if measures.gap and measures.gap.is_real(GAP * scale):
+    if measures.gap and (
+        measures.gap.is_real(GAP * scale) or measures.gap.high > UNSEEN_GAP * scale
+    ):
         return "inconclusive", "gap"
     return "good_fit", "reference"
 

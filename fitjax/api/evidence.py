@@ -1,15 +1,16 @@
 """From trained members to a diagnosis: their curves, and reference models beside them."""
 
 import dataclasses
+import functools
 import itertools
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from fitjax.analysis import references
 from fitjax.analysis.diagnosis import Diagnosis, diverged, judge
-from fitjax.analysis.verdict import Curves, HeldOut
+from fitjax.analysis.verdict import Curves, HeldOut, agreement
 from fitjax.api.problem import Problem
 from fitjax.api.trials import Trial
 from fitjax.config import Recipe
@@ -146,30 +147,45 @@ def _held_out(
         np.concatenate([fold[0].split.scored for fold in folds]), return_inverse=True
     )
 
-    def by_row(each_fold: list[np.ndarray]) -> np.ndarray:
-        """A row that repeats of the folds scored several times still counts once."""
-        return np.bincount(row, np.concatenate(each_fold)) / np.bincount(row)
-
-    def losses(outputs: np.ndarray, split: Split) -> np.ndarray:
-        return task.losses(outputs.astype(np.float64), targets[split.scored])
-
     def reference(name: str, split: Split) -> np.ndarray:
         if fitted and name in fitted:
-            return losses(fitted[name][split.number].outcome.outputs, split)
+            return fitted[name][split.number].outcome.outputs
         distinct = split._replace(train=np.unique(split.train))  # a resample repeats rows
-        return losses(problem.reference(name, distinct, quick=True), split)
+        return problem.reference(name, distinct, quick=True)
 
-    others = {
-        name: by_row([reference(name, fold[0].split) for fold in folds])
+    def over_rows(
+        measure: Callable[..., np.ndarray], outputs: list[list[np.ndarray]]
+    ) -> np.ndarray:
+        """Given outputs by fold and seed. A row that was scored several times still counts once."""
+        each_fold = [
+            np.mean(
+                [measure(one.astype(np.float64), targets[fold[0].split.scored]) for one in own],
+                axis=0,
+            )
+            for fold, own in zip(folds, outputs, strict=True)
+        ]
+        return np.bincount(row, np.concatenate(each_fold)) / np.bincount(row)
+
+    ours = [[_unweighted(problem, trial) for trial in fold] for fold in folds]
+    constant, *theirs = (
+        [[reference(name, fold[0].split)] for fold in folds]
         for name in (references.CONSTANT, *references.REFERENCES)
-    }
-    raw, network = (
-        by_row([np.mean([losses(read(t), t.split) for t in fold], axis=0) for fold in folds])
-        for read in (lambda t: t.outcome.outputs, lambda t: _unweighted(problem, t))
     )
+    network = over_rows(task.losses, ours)
+    raw = over_rows(task.losses, [[trial.outcome.outputs for trial in fold] for fold in folds])
     kept = [t.outcome.history["train_loss"][t.outcome.best_epoch - 1] for f in folds for t in f]
-    train_loss = float(np.mean(kept) + network.mean() - raw.mean())
-    return HeldOut(network, others.pop(references.CONSTANT), others, train_loss)
+    return HeldOut(
+        network=network,
+        constant=over_rows(task.losses, constant),
+        references={
+            name: over_rows(task.losses, outputs)
+            for name, outputs in zip(references.REFERENCES, theirs, strict=True)
+        },
+        agreements=[
+            over_rows(functools.partial(agreement, task), each) for each in (ours, *theirs)
+        ],
+        train_loss=float(np.mean(kept) + network.mean() - raw.mean()),
+    )
 
 
 def _unweighted(problem: Problem, trial: Trial) -> np.ndarray:
