@@ -10,7 +10,8 @@ from fitjax.tasks import Task
 REFERENCES = ("linear", "boosted trees")
 CONSTANT = "constant"
 MOST_ROWS = 20_000
-QUICK_TREES = 160
+MANY_ROWS = 5_000
+QUICK_TREES = {False: 160, True: 60}  # by whether there are more rows than that
 FLOOR = 1e-7  # for the probability of a class that a reference never saw
 
 
@@ -37,7 +38,7 @@ def reference_outputs(
 
     options: dict[str, Any] = {"random_state": 0}
     if quick:
-        rounds = max(QUICK_TREES // task.outputs, 15)
+        rounds = max(QUICK_TREES[len(targets) > MANY_ROWS] // task.outputs, 15)
         options |= {"max_iter": rounds, "learning_rate": 0.15 if rounds > 60 else 0.3}
         options |= {
             "max_leaf_nodes": int(np.clip(len(targets) / 150, 4, 24)),
@@ -50,7 +51,7 @@ def reference_outputs(
         trees = ensemble.HistGradientBoostingRegressor(**options)
         model = linear_model.Ridge() if name == "linear" else trees
     elif name == "linear":
-        model = linear_model.LogisticRegression(max_iter=500)
+        model = linear_model.LogisticRegression(max_iter=100 if quick else 500)
     else:  # its own early stopping needs two rows of every class
         options |= {} if counts.min() > 1 else {"early_stopping": False}
         model = ensemble.HistGradientBoostingClassifier(**options)
