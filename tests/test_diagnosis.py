@@ -190,6 +190,7 @@ RISING = [0.65, 0.5, 0.45, 0.5, 0.6, 0.7]
         ([0.7, 0.5, np.nan, np.nan], [0.7, 0.6, np.nan, np.nan], "diverged"),
         ([0.7, 0.5, 9, 80], [0.7, 0.6, 9, 70], "diverged"),
         ([0.7], [0.7], "inconclusive"),
+        (LOSS, [0.9, 0.5, 0.6, 0.6, 0.6, 0.51], "inconclusive"),  # a recovery is no new low
         (LOSS[:4], [0.5, 0.4, np.nan, np.nan], "diverged"),
         ([500, 60, 25, 15, 10, 6], [400, 50, 20, 22, 26, 30], "overfit"),  # an unscaled target
         (np.linspace(1, 0.9, 30), [1, 1.06] * 15, "inconclusive"),  # jitter is no rise

@@ -202,6 +202,9 @@ def _standing(
             "one this wide often means that more rows or a regulariser would help."
         )
     elif verdict == "good_fit":
+        if measures.shortfall.low > 0:
+            behind = _amount(measures.shortfall)
+            yield f"The {measures.reference} reference is a little better, by {behind}."
         unseen = {"a rise of": measures.rise, "a reference better by": measures.shortfall}
         missed = [f"{what} up to {number(d.high, 2)}, " for what, d in unseen.items() if d.high > 0]
         pattern = f"{'or ' * bool(missed)}a pattern that none of these models finds"

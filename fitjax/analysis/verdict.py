@@ -150,9 +150,8 @@ def decide(curves: Curves, held_out: HeldOut | None, measures: Measures) -> tupl
     best, train = curves.best_epoch - 1, curves.train
     jitter = _jitter(curves.validation) if held_out is None else 0.0
     least_gain, least_rise = max(GAIN * scale, jitter), max(RISE * scale, jitter)
-    may_improve = (
-        not curves.stopped and rise.mean < least_rise and gain.mean > max(least_gain, rise.mean)
-    )
+    ends_best = best >= len(train) - last_fifth(curves) and rise.mean < min(least_rise, gain.mean)
+    may_improve = ends_best and not curves.stopped and gain.mean > least_gain
     may_overfit = rise.mean > least_rise and (train[-1] < train[best] or not curves.is_weighted)
     # Training rows are many, so a fall in their loss too makes up for a wide interval.
     train_gain = train[-1 - last_fifth(curves)] - train[-1]

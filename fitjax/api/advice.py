@@ -109,6 +109,8 @@ def _for_fit(found: Diagnosis, call: Call, chosen: Call, setting: Setting) -> tu
                 tune.without(*fields, "space", "params"), model="fj.MLP()"
             )
             return "Try a model with more capacity, or add features:", with_mlp
+        case "overfit" if found.weights == "good_fit" and not is_search:
+            return "Use the restored weights, or see whether a regulariser does better:", compare
         case "overfit" | "inconclusive" if not is_search and found.reason in (
             "rise",
             "reference",
