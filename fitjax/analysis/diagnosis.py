@@ -86,7 +86,7 @@ def judge(curves: Curves, held_out: HeldOut | None, knows_nothing: float | None)
         )
 
     if not np.isfinite(curves.validation[-1]):
-        last_finite = np.flatnonzero(np.isfinite(curves.validation)).max(initial=-1)
+        last_finite = int(np.flatnonzero(np.isfinite(curves.validation)).max(initial=-1))
         return diverged(curves.epoch(last_finite + 1), "The validation loss is no longer finite.")
 
     with np.errstate(invalid="ignore", over="ignore"):

@@ -92,7 +92,7 @@ def _calibration_bins(probabilities: np.ndarray) -> np.ndarray:
     """Bins of equal width, but one with too few rows to mean anything joins its neighbour."""
     bins = np.minimum(probabilities * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
     joined, rows, left = [0], 0, len(bins)
-    for count in np.bincount(bins):
+    for count in np.bincount(bins).tolist():
         rows, left = rows + count, left - count
         is_full = min(rows, left) >= FEWEST_IN_BIN
         joined.append(joined[-1] + is_full)
