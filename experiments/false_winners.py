@@ -11,6 +11,7 @@ import argparse
 import fitjax as fj
 
 ARMS = 9
+FIRST_SEED = 20  # the earlier ones had a say in how long `compare` trains
 
 
 def main():
@@ -37,7 +38,7 @@ def main():
     )
 
     found = 0
-    for seed in range(args.seeds):
+    for seed in range(FIRST_SEED, FIRST_SEED + args.seeds):
         summary = fj.compare(fj.MLP(), data, seed=seed).summary().set_index("remedy")
         found += summary.outcome["early stopping"] == "better"
     print(f"Early stopping beats the plain 64-64 network for {found} of {args.seeds} seeds.")

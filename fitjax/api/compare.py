@@ -27,7 +27,7 @@ from fitjax.errors import InputError
 
 FOLDS = {False: (5, 10), True: (3, 6)}  # per repeat and in all, by whether the data is large
 STEPS = 3_000  # about as many as each member takes, within the limits on epochs
-FEWEST_EPOCHS, MOST_EPOCHS = 10, 150
+FEWEST_EPOCHS, MOST_EPOCHS = 10, 200
 PLAIN = Remedy("plain", None, [{}])
 
 
