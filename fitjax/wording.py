@@ -41,9 +41,13 @@ def labels_text(labels: Mapping[str, Any]) -> str:
     for name in ("remedy", "variant"):
         if name in labels:
             return str(labels[name])
-    if list(labels) == ["trial"]:
+    if "trial" in labels:
         return f"trial {labels['trial']}"
-    return " ".join(f"{name}={setting_text(value)}" for name, value in labels.items())
+    return settings_text(labels)
+
+
+def settings_text(settings: Mapping[str, Any]) -> str:
+    return " ".join(f"{name}={setting_text(value)}" for name, value in settings.items())
 
 
 def printable(text: str) -> str:

@@ -21,7 +21,6 @@ from fitjax.api.scoreboard import Candidate, Scoreboard
 from fitjax.api.study import Design, Study, study_folder
 from fitjax.api.trials import Folds, Trial
 from fitjax.config import Recipe
-from fitjax.data.splits import most_folds
 from fitjax.engine.loop import Outcome
 from fitjax.errors import InputError
 
@@ -133,8 +132,7 @@ def _with_defaults(problem: Problem) -> Problem:
 def _folds(problem: Problem, cv: Any, repeats: int | None, seeds: Any, is_large: bool) -> Folds:
     if cv is None:
         (per_repeat, wanted), is_timed = FOLDS[is_large], "time" in problem.data.roles
-        most = most_folds(problem.data, problem.rows) - is_timed  # a time for the inner split
-        cv = max(2, min(wanted if is_timed else per_repeat, most))
+        cv = problem.folds_up_to(wanted if is_timed else per_repeat)
         if repeats is None and not is_timed:
             repeats = -(-wanted // cv)
     folds = trials.plan_folds(problem, cv, 1 if repeats is None else repeats, seeds, stops=True)

@@ -51,8 +51,7 @@ def diagnose_study(command: str, board: Scoreboard, duplicates: Mapping[str, Any
 
 
 def _name(board: Scoreboard, row: int) -> str:
-    labels = board.candidates[row].labels
-    return labels_text({"trial": labels["trial"]} if "trial" in labels else labels)
+    return labels_text(board.candidates[row].labels)
 
 
 def run_exhibits(

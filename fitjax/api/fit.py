@@ -121,14 +121,7 @@ def fit_setting(
         return outcome
 
     def run_of(outcome: Outcome, path: Path | None = None) -> Run:
-        temperature = shipping.temperature if shipping else 1.0
-        if problem.calibrate and len(validation):
-            temperature = fit_temperature(
-                outcome.outputs[: len(validation)], problem.examples.targets[validation]
-            )
-        run = trained_run(
-            problem, setting, split, scalers, (outcome,), identity, temperature, shipping
-        )
+        run = trained_run(problem, setting, split, scalers, (outcome,), identity, shipping)
         return dataclasses.replace(run, path=path)
 
     if out is None:
@@ -161,12 +154,15 @@ def trained_run(
     scalers: tuple[Scaler, ...],
     outcomes: tuple[Outcome, ...],
     identity: Callable[[], dict[str, str]],
-    temperature: float,
     shipping: Shipping | None,
 ) -> Run:
     """A `Run` with its results. Each outcome has outputs for the validation rows, then the test."""
     recipe, task, layout = setting.recipe, problem.data.task, problem.examples.layout
     results: dict[str, Any] = {"command": "fit", **problem.describe()}
+    temperature = shipping.temperature if shipping else 1.0
+    if problem.calibrate and len(split.validation):
+        watched = outcomes[0].outputs[: len(split.validation)]
+        temperature = fit_temperature(watched, problem.examples.targets[split.validation])
     held_out = task.average([outcome.outputs / temperature for outcome in outcomes])
 
     def diagnosis() -> Diagnosis:

@@ -17,7 +17,7 @@ from fitjax.config import Recipe
 from fitjax.data.dataset import Dataset, load_data, read_like
 from fitjax.data.labels import encode_labels
 from fitjax.data.layout import MOST_LEVELS, fit_layout
-from fitjax.data.splits import NO_ROWS, Split, hold_out
+from fitjax.data.splits import NO_ROWS, Split, hold_out, most_folds
 from fitjax.engine.population import Examples, Job, Population, populations
 from fitjax.errors import DataWarning, InputError, listing, unknown
 from fitjax.metrics import Metric
@@ -108,6 +108,11 @@ class Problem:
         if isinstance(self.validation, np.ndarray):
             return np.setdiff1d(rows, self.validation), self.validation
         return hold_out(self.data, rows, self.validation, self.recipe.seed, VALIDATION_SEED, fold)
+
+    def folds_up_to(self, wanted: int) -> int:
+        """As many folds as the rows allow, each with a time to spare for its inner split."""
+        most = most_folds(self.data, self.rows) - ("time" in self.data.roles)
+        return max(2, min(wanted, most))
 
     def populations(self, jobs: Sequence[Job]) -> list[Population]:
         """Check the jobs, and group them for the engine."""

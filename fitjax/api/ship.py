@@ -66,9 +66,7 @@ def average(board: Scoreboard, shipping: Shipping, out: storage.Out | None) -> R
         outcomes = tuple(loop.train(population, plan, Hooks(progress=advance)))
     scalers = tuple(take(population.shares.scaler, place) for place in population.share_of)
     together = Split(0, problem.rows, NO_ROWS, problem.test)
-    run = trained_run(
-        problem, setting, together, scalers, outcomes, identity, shipping.temperature, shipping
-    )
+    run = trained_run(problem, setting, together, scalers, outcomes, identity, shipping)
     if out is None:
         return run
     return dataclasses.replace(run, path=saved.save_run(run, out, shipping.stands_alone))

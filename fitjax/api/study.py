@@ -83,7 +83,7 @@ class Study(Reported):
             return tables.csv_bytes(self.board.summary).decode()
         if format not in tables.FORMATS:
             raise unknown("table format", format, [*tables.FORMATS, "csv"])
-        return tables.FORMATS[format](summary_table(files.plain(self._scored(), strict=True)))
+        return tables.FORMATS[format](summary_table(files.plain(self._scored, strict=True)))
 
     @functools.cached_property
     def diagnosis(self) -> Diagnosis:
@@ -118,14 +118,14 @@ class Study(Reported):
     @property
     def results(self) -> dict[str, Any]:
         """`results.json`, less `diagnosis`. `validation` is the best setting's mean over folds."""
-        results = self._scored()
+        results = dict(self._scored)
         if len(self.problem.test) or self.problem.ship in self._runs:
             shipped = self.run.results
             about = ("networks", "temperature", "status", "best_epoch", "removed_features")
             results["shipped"] = {"way": self.problem.ship} | {k: shipped[k] for k in about}
             if "test" in shipped:
                 results["test"] = shipped["test"]
-            results["duplicates"] |= shipped["duplicates"]
+            results["duplicates"] = results["duplicates"] | shipped["duplicates"]
         return results
 
     def save(self, out: storage.Out) -> None:
@@ -185,6 +185,7 @@ class Study(Reported):
             self._runs[way] = make(self.board)
         return self._runs[way]
 
+    @functools.cached_property
     def _scored(self) -> dict[str, Any]:
         """The results that need no further training."""
         board, setting = self.board, self.board.best_setting

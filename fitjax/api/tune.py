@@ -20,7 +20,6 @@ from fitjax.api.study import Design, Study, has_grown, study_folder
 from fitjax.api.sweep import check_apart, folds_for
 from fitjax.api.trials import Folds, Trial, check_size, prepare
 from fitjax.config import Recipe
-from fitjax.data.splits import most_folds
 from fitjax.engine.loop import Hooks
 from fitjax.errors import InputError
 
@@ -84,8 +83,7 @@ def tune(
     check_apart(searched, keywords, "the space")
     problem = _with_defaults(problem)
     if cv is None:
-        most = most_folds(problem.data, problem.rows) - ("time" in problem.data.roles)
-        cv = max(2, min(3 if len(problem.rows) > LARGE_ROWS else 5, most))
+        cv = problem.folds_up_to(3 if len(problem.rows) > LARGE_ROWS else 5)
     settings = [problem.setting(point) for point in [{}, *corners(searched)]]
     folds = folds_for(problem, settings, cv, repeats, seeds).on_equal_rows()
     check_size(trials * len(folds) * folds.seeds_per_fold)

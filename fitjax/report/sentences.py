@@ -5,7 +5,7 @@ from typing import Any
 
 from fitjax.errors import listing
 from fitjax.report import summary
-from fitjax.wording import is_number, labels_text, number
+from fitjax.wording import is_number, number, settings_text
 
 Results = Mapping[str, Any]
 CHECKS = {
@@ -70,7 +70,7 @@ def training(results: Results) -> Iterator[str]:
         f"{results['recipe']['epochs']} epochs.{budget}"
     )
     if results.get("given"):
-        yield f"Every arm starts from {labels_text(results['given'])}."
+        yield f"Every arm starts from {settings_text(results['given'])}."
     for name, reason in results.get("skipped", {}).items():
         yield f"Skipped {name}: {reason}."
 
@@ -159,7 +159,7 @@ def _ingredients(results: Results) -> Iterator[str]:
 
 def _best(results: Results) -> Iterator[str]:
     best, baseline = results["summary"][results["best_row"]], summary.baseline(results)
-    yield f"Best: {labels_text(results['best'])}."
+    yield f"Best: {settings_text(results['best'])}."
     if results["best_row"] and best["outcome"] in ("better", "tie"):
         yield f"It {'beats' if best['outcome'] == 'better' else 'ties with'} {baseline}."
     yield "As the best of many, its score is optimistic."

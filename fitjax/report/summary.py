@@ -85,8 +85,7 @@ def order(results: Results, most: int | None = None) -> list[int]:
 
 
 def name(results: Results, row: Results) -> str:
-    columns = ["trial"] if results["command"] == "tune" else results["columns"]
-    columns = [results["over"]] if results.get("over") in ("width", "depth") else columns
+    columns = [results["over"]] if results.get("over") in ("width", "depth") else results["columns"]
     labels = {column: row[column] for column in columns if column != "weights"}
     return labels_text(labels) or results["model"]["name"]
 
