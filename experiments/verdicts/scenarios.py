@@ -27,6 +27,8 @@ SIGNALS = {
     "mixed": lambda x: (x[:, 0] - x[:, 4] + 0.7 * (x[:, 1] ** 2 - 1)) / 1.7,
     "saturating": lambda x: np.tanh(x[:, 0] + x[:, 1]) - np.tanh(x[:, 2] - x[:, 5]),
     "crossed": lambda x: (x[:, 0] * np.tanh(2 * x[:, 1]) + np.cos(x[:, 2]) - 0.6) / 0.9,
+    "ridge": lambda x: (np.logaddexp(0, 2 * x[:, 0] - x[:, 3]) - 1.2 - 0.7 * x[:, 1]) / 1.5,
+    "gated": lambda x: (np.where(x[:, 2] > 0, x[:, 0], -x[:, 1]) + 0.5 * np.sin(x[:, 4])) / 1.05,
 }
 
 
@@ -68,8 +70,6 @@ KINDS = {
         "enough rows, sparse": Kind("sparse", 2, 2000, (32, 32), _adam(1e-3, 30)),
         "enough rows, kinked": Kind("kinks", 1.5, 4000, (32, 32), _adam(2e-3, 30)),
         "wild Adam": Kind("waves", 2, 300, (128,), _adam(3.0, 20)),
-    },
-    "report": {
         "noise, few rows": Kind("mixed", 0, 300, (64, 64), _adam(3e-3, 40)),
         "faint, mixed": Kind("mixed", 0.4, 2000, (16,), _adam(2e-3, 30)),
         "few rows, mixed": Kind("mixed", 1.5, 300, (128,), _adam(5e-3, 70)),
@@ -80,6 +80,18 @@ KINDS = {
         "enough rows, saturating": Kind("saturating", 1.5, 2000, (16,), _adam(3e-3, 40)),
         "enough rows, crossed": Kind("crossed", 1.5, 4000, (32, 32), _adam(2e-3, 40, l2=2e-4)),
         "wild SGD, mixed": Kind("mixed", 2, 600, (64, 64), _sgd(2.0, 25, momentum=0.9)),
+    },
+    "report": {
+        "noise, wide": Kind("ridge", 0, 600, (128,), _adam(2e-3, 50)),
+        "faint, ridge": Kind("ridge", 0.4, 2000, (32, 32), _adam(1e-3, 30)),
+        "few rows, gated": Kind("gated", 1.8, 300, (64, 64), _adam(2e-3, 80)),
+        "few rows, ridge": Kind("ridge", 1.5, 600, (128,), _adam(5e-3, 60)),
+        "two units, gated": Kind("gated", 2.5, 2000, (2,), _adam(1e-2, 45)),
+        "strong L1, ridge": Kind("ridge", 2, 2000, (16,), _adam(3e-3, 40, l1=0.03)),
+        "slow SGD, gated": Kind("gated", 2, 600, (64, 64), _sgd(5e-3, 18)),
+        "enough rows, ridge": Kind("ridge", 1.5, 2000, (16,), _adam(3e-3, 40)),
+        "enough rows, gated": Kind("gated", 1.5, 4000, (32, 32), _adam(2e-3, 40, l2=2e-4)),
+        "wild SGD, ridge": Kind("ridge", 2, 600, (64, 64), _sgd(1.8, 20, momentum=0.9)),
     },
 }
 

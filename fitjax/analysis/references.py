@@ -12,6 +12,7 @@ CONSTANT = "constant"
 MOST_ROWS = 20_000
 MANY_ROWS = 5_000
 QUICK_TREES = {False: 160, True: 60}  # by whether there are more rows than that
+MOST_PAIRED, MOST_PAIRED_CLASSES, MOST_PRODUCTS = 128, 10, 16
 FLOOR = 1e-7  # for the probability of a class that a reference never saw
 
 
@@ -26,7 +27,8 @@ def reference_outputs(
 ) -> np.ndarray:
     """Fit scikit-learn's model at its defaults, and predict `scored` as a network would.
 
-    `quick` trees are fewer and smaller, and always stop early. A verdict must come at once, and
+    `quick` trees are fewer and smaller, always stop early, and also get the products of inputs
+    that a line misses, which they would be slow to find. A verdict must come at once, and
     needs a reference that does not overfit small data itself.
     """
     counts = np.unique(targets, return_counts=True)[1]
@@ -59,12 +61,31 @@ def reference_outputs(
     # OpenMP gains little at this size, and is many times slower when a core is busy.
     with threadpool_limits(1), warnings.catch_warnings():
         warnings.simplefilter("ignore", exceptions.ConvergenceWarning)
+        if quick and name != "linear":
+            inputs, scored = _with_products(task, inputs, targets, scored)
         model.fit(inputs, targets, sample_weight=weights)
         if not task.classes:
             return model.predict(scored)
         probabilities = np.zeros((len(scored), len(task.classes)))
         probabilities[:, model.classes_] = model.predict_proba(scored)
     return task.shape_outputs(np.log(probabilities.clip(FLOOR)), len(scored))
+
+
+def _with_products(
+    task: Task, inputs: np.ndarray, targets: np.ndarray, scored: np.ndarray
+) -> list[np.ndarray]:
+    """Add the products of two inputs that best follow the residuals of a linear fit."""
+    x, y = inputs[:MANY_ROWS, :MOST_PAIRED].clip(-3, 3).astype(np.float64), targets[:MANY_ROWS]
+    y = y[:, None] == np.unique(y)[None, :MOST_PAIRED_CLASSES] if task.classes else y[:, None]
+    line = np.column_stack([x, np.ones(len(x))])
+    residuals = y - line @ np.linalg.lstsq(line.T @ line, line.T @ y)[0]
+    deviations = [abs(x.T * r @ x) / np.sqrt(x.T**2 * r**2 @ x**2 + 1e-30) for r in residuals.T]
+    strength = np.triu(np.max(deviations, axis=0))
+    best = np.argsort(-strength, axis=None)[: min(MOST_PRODUCTS, np.sum(strength > 3))]
+    left, right = np.unravel_index(best, strength.shape)
+    return [
+        np.hstack([z, z[:, left].clip(-3, 3) * z[:, right].clip(-3, 3)]) for z in (inputs, scored)
+    ]
 
 
 def _constant(task: Task, targets: np.ndarray, rows: int) -> np.ndarray:

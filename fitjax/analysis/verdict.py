@@ -19,9 +19,9 @@ UNSEEN_SIGNAL = 0.06  # "no signal" needs the intervals to rule this much out
 GAIN = 0.01  # over the last fifth of the epochs
 RISE = 0.05  # from the best epoch to the last
 SHORTFALL = 0.05  # behind a reference
-UNSEEN_SHORTFALL = 0.25  # "good fit" needs the interval to rule this much out
+UNSEEN_SHORTFALL = 0.1  # "good fit" needs the interval to rule this much out
 GAP = 0.2  # between the training and held-out losses, past which a good fit is in doubt
-UNSEEN_GAP = 0.3
+UNSEEN_GAP = 0.25
 ABSURD = 1e17  # no loss is this large in any sensible units
 NETWORK = "the network"
 
