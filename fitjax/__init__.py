@@ -23,9 +23,11 @@ if TYPE_CHECKING:
     from fitjax.api.tune import tune
     from fitjax.data.dataset import Dataset, load_data
     from fitjax.metrics import Metric
+    from fitjax.models.convolutional import CNN, MiniXception, ResNet
     from fitjax.models.dense import MLP, Linear
 
 __all__ = [
+    "CNN",
     "MLP",
     "DataWarning",
     "Dataset",
@@ -33,7 +35,9 @@ __all__ = [
     "InputError",
     "Linear",
     "Metric",
+    "MiniXception",
     "Recipe",
+    "ResNet",
     "Run",
     "Study",
     "TrainingError",
@@ -53,11 +57,14 @@ __all__ = [
 
 # Imported on first use, so that `fitjax --help` and config errors need not wait for JAX.
 _HOMES = {
+    "CNN": "models.convolutional",
     "Dataset": "data.dataset",
     "Diagnosis": "analysis.diagnosis",
     "Linear": "models.dense",
     "MLP": "models.dense",
     "Metric": "metrics",
+    "MiniXception": "models.convolutional",
+    "ResNet": "models.convolutional",
     "Run": "api.run",
     "Study": "api.study",
     "ablate": "api.ablate",

@@ -7,12 +7,14 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
+from fitjax.augmentations import AUGMENTATIONS, PREFIX, read_augment
 from fitjax.errors import InputError, unknown
 
 Strength = float | Mapping[str, float]
 MOST_BINS = 256
 OPTIMIZERS = ("adam", "adamw", "rmsprop", "sgd")
 PRECHELT_RULE = re.compile(r"(GL|PQ)_?(\d*\.?\d+)|(UP)_?([1-9]\d*)", re.IGNORECASE)
+PRECISIONS = {"float32": "float32", "bfloat16": "bfloat16", "bf16": "bfloat16"}
 SCHEDULES = ("constant", "cosine", "warmup", "warmup_cosine")
 
 
@@ -72,6 +74,8 @@ STOP_RULE = Allowed(
     "GL, PQ or UP with its threshold, such as 'GL5', 'PQ0.5' or 'UP3'",
     lambda v: isinstance(v, str) and bool(PRECHELT_RULE.fullmatch(v)),
 )
+PRECISION = Allowed("float32 or bfloat16", lambda v: isinstance(v, str) and v in PRECISIONS)
+ANY = Allowed("", lambda v: True)
 CLASS_WEIGHT = Allowed("'balanced', a weight per class, or {label: weight}", _is_class_weight)
 
 
@@ -110,6 +114,10 @@ class Recipe:
     batch_size: int | None = _setting(
         None, COUNT.or_none(), "rows per step; unset, chosen from the number of rows"
     )
+    accumulate: int = _setting(1, COUNT, "batches whose gradients make one step")
+    precision: str = _setting(
+        "float32", PRECISION, "float32, or bfloat16 to compute in that and keep float32 weights"
+    )
     clip_norm: float | None = _setting(None, LIMIT.or_none(), "largest global gradient norm")
 
     l1: Strength = _setting(0.0, NON_NEGATIVE.per_layer(), "adds l1 * sum|w| to the mean loss")
@@ -129,6 +137,9 @@ class Recipe:
     )
     input_dropout: float = _setting(0.0, RATE, "share of inputs dropped")
     input_noise: float = _setting(0.0, NON_NEGATIVE, "deviation of noise on the scaled inputs")
+    augment: Any = _setting(
+        None, ANY, "changes to training images, as in: flip rotation=0.1; or mixup, or a function"
+    )
     label_smoothing: float = _setting(0.0, RATE, "share of each label spread over all classes")
     class_weight: str | Sequence[float] | Mapping[Any, float] | None = _setting(
         None, CLASS_WEIGHT.or_none(), "balanced, a weight per class, or {label: weight}"
@@ -165,13 +176,33 @@ class Recipe:
             if hasattr(value, "tolist"):  # NumPy's and JAX's numbers
                 object.__setattr__(self, field.name, value := value.tolist())
             field.metadata["allowed"].check(field.name, value)
+        object.__setattr__(self, "augment", read_augment(self.augment))
+        object.__setattr__(self, "precision", PRECISIONS[self.precision])
 
     def replace(self, **changes: Any) -> "Recipe":
-        """A copy with some settings changed."""
+        """A copy with some settings changed. `augment.<name>` changes one augmentation."""
         for name in changes:
-            if name not in DEFAULTS:
+            if not is_setting(name):
                 raise unknown("setting", name, DEFAULTS)
+        single = {n.removeprefix(PREFIX): changes.pop(n) for n in [*changes] if n not in DEFAULTS}
+        if single:
+            changes["augment"] = {
+                **(read_augment(changes.get("augment", self.augment)) or {}),
+                **single,
+            }
         return dataclasses.replace(self, **changes)
+
+    def flat(self) -> dict[str, Any]:
+        """Every setting, with each augmentation by itself, as `replace` takes them."""
+        each = dict.fromkeys(AUGMENTATIONS, 0.0) | (self.augment or {})
+        others = {name: value for name, value in vars(self).items() if name != "augment"}
+        return others | {f"{PREFIX}{name}": value for name, value in each.items()}
+
+    @property
+    def step_rows(self) -> int:
+        """The rows behind one update, once `batch_size` is set."""
+        assert self.batch_size is not None
+        return self.batch_size * self.accumulate
 
     def changes(self) -> dict[str, Any]:
         """The settings that differ from their defaults."""
@@ -193,16 +224,37 @@ NO_STOPPING: dict[str, Any] = {"patience": None} | {
 NO_PLATEAU = {name: DEFAULTS[name] for name in ("plateau_patience", "plateau_factor")}
 
 
-def sized(recipe: Recipe, rows: int) -> Recipe:
+def read_bytes(name: str, amount: Any) -> float | None:
+    """A size, as a number or with its unit.
+
+    >>> read_bytes("memory", "1.5 GB")
+    1500000000.0
+    """
+    if found := re.fullmatch(r"(\d+\.?\d*) ?([kmgt])(i?)b?", str(amount).strip().lower()):
+        amount = float(found[1]) * (1024 if found[3] else 1000) ** ("kmgt".index(found[2]) + 1)
+    Allowed("a size such as 4GB, or a number of bytes", POSITIVE.or_none().test).check(name, amount)
+    return amount
+
+
+def is_setting(name: str) -> bool:
+    return name in DEFAULTS or name.startswith(PREFIX)
+
+
+def sized(recipe: Recipe, rows: int, of_images: bool = False) -> Recipe:
     """Fill in the batch size and the epochs, where unset, for a data set of this many rows."""
-    batch_size = recipe.batch_size or min(max(2 ** round(math.log2(rows / 64)), 32), 256)
-    epochs = recipe.epochs or (200 if rows <= 5_000 else 100)
+    batch_size = recipe.batch_size or min(
+        max(2 ** round(math.log2(rows / 64)), 32), 128 if of_images else 256
+    )
+    epochs = recipe.epochs or (200 if rows <= 5_000 and not of_images else 100)
     return recipe.replace(batch_size=batch_size, epochs=epochs)
 
 
 def within(recipe: Recipe, rows: int) -> Recipe:
     """A batch larger than the training set is the whole set, once."""
-    return recipe if (recipe.batch_size or 0) <= rows else recipe.replace(batch_size=rows)
+    if recipe.step_rows <= rows:
+        return recipe
+    size = min(recipe.batch_size or rows, rows)
+    return recipe.replace(batch_size=size, accumulate=-(-rows // size))
 
 
 def _stops(recipe: Recipe) -> bool:

@@ -29,6 +29,8 @@ def setting_text(value: Any) -> str:
         return "-".join(map(setting_text, value))
     if isinstance(value, Mapping) and "python" in value:
         return str(value["python"])
+    if isinstance(value, Mapping):
+        return ",".join(f"{name}={setting_text(item)}" for name, item in value.items())
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 

@@ -6,9 +6,19 @@ import jax
 import numpy as np
 import pytest
 
+from fitjax.engine import placed
+
 jax.config.update("jax_numpy_rank_promotion", "raise")  # silent broadcasting hides shape faults
 # Compiling is most of the suite's time. Tests that start real processes compile as users do.
 jax.config.update("jax_disable_most_optimizations", jax.default_backend() == "cpu")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Nothing is cached in the user's home."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -40,13 +50,23 @@ def compilations():
     jax.monitoring.unregister_event_duration_listener(note)
 
 
+@pytest.fixture
+def programs(monkeypatch):
+    """The plan and the program of each population that trains during a test."""
+    seen, compile_program = [], placed.compile_program
+
+    def note(population, plan):
+        seen.append((plan, compile_program(population, plan)))
+        return seen[-1][1]
+
+    monkeypatch.setattr(placed, "compile_program", note)
+    return seen
+
+
 @pytest.fixture(scope="session")
-def python(tmp_path_factory):
-    """Run Python in a real process, which caches nothing in the user's home."""
-    environment = os.environ | {
-        "XDG_CACHE_HOME": str(tmp_path_factory.mktemp("cache")),
-        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-    }
+def python(own_cache):
+    """Run Python in a real process."""
+    environment = os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 
     def run(*words, cwd=None, env=None, wait=True):
         command = [sys.executable, *map(str, words)]

@@ -9,10 +9,6 @@ from flax import nnx
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fitjax as fj
-from fitjax.api.problem import pose
-from fitjax.data.splits import NO_ROWS, Split
-from fitjax.engine.loop import plan_for
-from fitjax.engine.population import Job
 
 
 class Block(nn.Module):
@@ -123,27 +119,6 @@ def test_the_built_in_models_have_the_layers_of_their_keras_twins():
     assert run.results["model"]["weights"] == 221
     kernel = run.params["Dense_0"]["kernel"]
     assert -0.05 <= kernel.min() < -0.04 < 0.04 < kernel.max() <= 0.05
-
-
-class Convolutional(nn.Module):
-    @nn.compact
-    def __call__(self, x):
-        return nn.Dense(1)(nn.relu(nn.Conv(4, (3, 3))(x)).mean(axis=(1, 2)))
-
-
-def test_a_convolution_trains_and_on_a_cpu_stays_out_of_loops():
-    y = np.arange(96) % 2
-    images = np.uint8(
-        np.random.default_rng(0).integers(100, size=(96, 6, 6, 1)) + 100 * y.reshape(-1, 1, 1, 1)
-    )
-    run = fj.fit(Convolutional(), images, y, learning_rate=0.05, epochs=10)
-    assert run.evaluate(images, y)["accuracy"] == 1
-
-    problem = pose(Convolutional(), images, y, None, validation=None, test=None)
-    job = Job(*problem.setting({}), Split(0, problem.rows, NO_ROWS, NO_ROWS))
-    plan = plan_for(problem.populations([job] * 4)[0], (1, 1))
-    assert plan.members_per_pass == 1
-    assert plan.steps_per_call == (1 if jax.default_backend() == "cpu" else 3)
 
 
 class TwoDropouts(nnx.Module):

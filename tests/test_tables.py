@@ -13,7 +13,7 @@ from sklearn.utils import Bunch
 import fitjax as fj
 from fitjax.data.columns import find_levels
 from fitjax.data.layout import fit_layout
-from fitjax.data.sources import read_source
+from fitjax.data.readers import read_source
 from fitjax.report.tables import csv_bytes
 
 CLEAN = "size,price,city,label\n1,2.5,Köln,yes\n2,,Oslo,no\n3,1250.75,Köln,yes\n4,-0.5,Bern,no\n"
@@ -150,10 +150,10 @@ def test_id_like_columns_are_left_out_unless_kept():
         "store_id": rng.integers(5, size=100),
         "target": np.arange(100) % 2,
     })  # fmt: skip
-    layout = fit_layout(fj.load_data(frame), np.arange(80))
+    layout, _ = fit_layout(fj.load_data(frame), np.arange(80))
     assert layout.features == ["year", "income", "store_id"]
     assert list(layout.left_out) == ["Unnamed: 0", "CustomerId", "name", "blank"]
-    assert "name" in fit_layout(fj.load_data(frame, keep="name"), np.arange(80)).features
+    assert "name" in fit_layout(fj.load_data(frame, keep="name"), np.arange(80))[0].features
 
 
 def test_prediction_reads_new_rows_as_training_did(tmp_path):

@@ -13,13 +13,13 @@ SEARCH = {"space": {"l2": (1e-3, 30.0)}, "wave": 8, "epochs": 40, "learning_rate
 
 
 def test_waves_share_a_program_and_poor_trials_stop_costing(regression, compilations, monkeypatch):
-    epochs, run = [], loop._Placed.run
+    epochs, run = [], loop.Placed.run
 
     def counted(self, this, **keywords):
         epochs.append(keywords["epochs"] * len(this.places))
         return run(self, this, **keywords)
 
-    monkeypatch.setattr(loop._Placed, "run", counted)
+    monkeypatch.setattr(loop.Placed, "run", counted)
     monkeypatch.setattr("fitjax.engine.plan.SHORT_PASS_SECONDS", 1e-9)  # as for a larger model
     study = fj.tune(fj.Linear(), *regression, trials=22, patience=None, **SEARCH)
     summary, scores = study.summary(), study.scores

@@ -32,8 +32,8 @@ def reference_outputs(
     needs a reference that does not overfit small data itself.
     """
     counts = np.unique(targets, return_counts=True)[1]
-    if name == CONSTANT or len(counts) == 1:
-        return _constant(task, targets, len(scored))
+    if len(counts) == 1:
+        return constant_outputs(task, targets, scored.shape[0])
 
     from sklearn import ensemble, exceptions, linear_model
     from threadpoolctl import threadpool_limits
@@ -66,9 +66,9 @@ def reference_outputs(
         model.fit(inputs, targets, sample_weight=weights)
         if not task.classes:
             return model.predict(scored)
-        probabilities = np.zeros((len(scored), len(task.classes)))
+        probabilities = np.zeros((scored.shape[0], len(task.classes)))
         probabilities[:, model.classes_] = model.predict_proba(scored)
-    return task.shape_outputs(np.log(probabilities.clip(FLOOR)), len(scored))
+    return task.shape_outputs(np.log(probabilities.clip(FLOOR)), scored.shape[0])
 
 
 def _with_products(
@@ -88,7 +88,7 @@ def _with_products(
     ]
 
 
-def _constant(task: Task, targets: np.ndarray, rows: int) -> np.ndarray:
+def constant_outputs(task: Task, targets: np.ndarray, rows: int) -> np.ndarray:
     if not task.classes:
         return np.full(rows, targets.mean(dtype=np.float64))
     shares = np.bincount(targets, minlength=len(task.classes)).clip(0.5) / len(targets)

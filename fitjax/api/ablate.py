@@ -1,6 +1,5 @@
 """`ablate`: what does each ingredient of a recipe add?"""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ from fitjax.api.problem import USUAL_SHARE, Problem, pose
 from fitjax.api.remedies import REGULARIZERS, Changes
 from fitjax.api.study import Design, Study
 from fitjax.api.sweep import folds_for, run_study
+from fitjax.augmentations import PREFIX
 from fitjax.config import DEFAULTS, Recipe
 from fitjax.errors import InputError, unknown
 from fitjax.models import network
@@ -42,9 +42,10 @@ def ablate(
     Args:
         model: As for `sweep`, as are the arguments that are not listed.
         data: Likewise.
-        ingredients: Some of the names that are found by default: each regulariser that is on,
-            `early stopping`, `plateau`, `schedule`, `class_weight`, `clip_norm`, `bins` and
-            `batch_norm`. Or a mapping from any setting to the value that turns it off.
+        ingredients: Some of the names that are found by default: each regulariser and
+            `augment.<name>` that is on, `early stopping`, `plateau`, `schedule`, `class_weight`,
+            `clip_norm`, `bins` and `batch_norm`. `augment` is all augmentations as one. Or a
+            mapping from any setting to the value that turns it off.
         repeats: By default 2, where `cv` is a count of shuffled folds.
 
     >>> from fitjax import Linear
@@ -90,6 +91,8 @@ def _switches(problem: Problem, asked: Any) -> dict[str, Changes]:
     if asked is not None and not isinstance(asked, Mapping):
         names = [asked] if isinstance(asked, str) else asked
         names = ["early stopping" if name == "patience" else name for name in names]
+        if problem.recipe.augment:
+            found["augment"] = {"augment": None}
         for name in names:
             if name not in found:
                 raise unknown("ingredient in this recipe called", name, found)
@@ -101,7 +104,7 @@ def _switches(problem: Problem, asked: Any) -> dict[str, Changes]:
 
 def _found(problem: Problem) -> dict[str, Changes]:
     net, recipe = problem.setting({})
-    in_effect = dataclasses.asdict(recipe)
+    in_effect = dict(vars(recipe))
     if recipe.dropout is None:
         in_effect["dropout"] = any(net.dropout.values())
     if recipe.weight_decay is None:
@@ -110,6 +113,7 @@ def _found(problem: Problem) -> dict[str, Changes]:
     found: dict[str, Changes] = {
         name: {name: off[name]} for name in (*REGULARIZERS, *OTHER_INGREDIENTS) if in_effect[name]
     }
+    found |= {f"{PREFIX}{name}": {f"{PREFIX}{name}": 0.0} for name in recipe.augment or ()}
     if recipe.patience is not None:
         found["early stopping"] = config.NO_STOPPING
     if recipe.plateau_patience:

@@ -18,7 +18,7 @@ SEARCHES = ("compare", "tune")
 def advised(diagnosis: Diagnosis, problem: Problem, setting: Setting) -> Diagnosis:
     """The diagnosis, which has its checks, with advice that starts from the best `setting`."""
     call, telltales = problem.call, list(diagnosis.measures.get("telltales", ()))[:3]
-    if 0 < len(telltales) < len(problem.examples.layout.features):
+    if 0 < len(telltales) < len(problem.examples.layout.schema.features):
         dropped = call.options.get("drop", ())
         dropped = [dropped] if isinstance(dropped, str | int) else list(dropped)
         advice = "First make sure that the column is fair. If it is not, leave it out:"
@@ -34,7 +34,7 @@ def advised(diagnosis: Diagnosis, problem: Problem, setting: Setting) -> Diagnos
 def _chosen(problem: Problem, setting: Setting) -> Call:
     """A call that trains just this setting, whichever study chose it."""
     given, call = problem.setting({}), problem.call
-    changes = _differing(vars(setting.recipe), vars(given.recipe))
+    changes = _differing(setting.recipe.flat(), given.recipe.flat())
     fields = _differing(
         network.fields(setting.network.source), network.fields(given.network.source)
     )
@@ -47,7 +47,7 @@ def _chosen(problem: Problem, setting: Setting) -> Call:
 
 
 def _differing(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in ours.items() if value != theirs[name]}
+    return {name: value for name, value in ours.items() if value != theirs.get(name)}
 
 
 def _for_training(

@@ -6,16 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 from fitjax import config, files
-from fitjax.analysis import references
 from fitjax.analysis.comparison import advisers, corrected_mean, mean_cost
 from fitjax.api import remedies, storage, trials
 from fitjax.api.call import recorded
 from fitjax.api.examine import REFERENCE
-from fitjax.api.problem import LARGE_ROWS, USUAL_SHARE, Problem, Setting, pose
+from fitjax.api.problem import USUAL_SHARE, Problem, Setting, pose
 from fitjax.api.remedies import Changes, Remedy
 from fitjax.api.scoreboard import Candidate, Scoreboard
 from fitjax.api.study import Design, Study, study_folder
@@ -24,9 +22,6 @@ from fitjax.config import Recipe
 from fitjax.engine.loop import Outcome
 from fitjax.errors import InputError
 
-FOLDS = {False: (5, 10), True: (3, 6)}  # per repeat and in all, by whether the data is large
-STEPS = 3_000  # about as many as each member takes, within the limits on epochs
-FEWEST_EPOCHS, MOST_EPOCHS = 10, 200
 PLAIN = Remedy("plain", None, [{}])
 
 
@@ -50,8 +45,8 @@ def compare(
     Every arm trains on the same rows with the same number of strengths, and the strength that is
     scored on a fold is chosen without that fold. `study.summary()` has a row for each arm, and
     `study.run` is the winner, as an average of ten networks. The arguments are those of `sweep`.
-    By default there are 5 folds, or 3 on large data, shuffled twice. Arms add to the recipe's own
-    regularisers.
+    By default there are 5 folds, or 3 on large data, shuffled twice; text and images get 3 folds
+    and an average of five. Arms add to the recipe's own regularisers.
     """
     problem = pose(
         model,
@@ -71,9 +66,8 @@ def compare(
             "`compare` tries early stopping as an arm of its own, and trains the plain model "
             "without. Leave `patience` and `validation` set, or use `sweep`."
         )
-    is_large = len(problem.rows) > LARGE_ROWS
-    problem, budget = _with_defaults(problem), 3 if is_large else 4
-    folds = _folds(problem, cv, repeats, seeds, is_large)
+    problem, budget = _with_defaults(problem), problem.budget.strengths
+    folds = _folds(problem, cv, repeats, seeds)
     plain = _setting(problem, {})
     arms, skipped = remedies.remedies(
         problem, plain, int(np.mean([len(s.train) for s in folds.whole])), budget
@@ -83,12 +77,11 @@ def compare(
     batches = [_trials(problem, folds, arm) for arm in [PLAIN, *arms]]
     settings = [_setting(problem, changes) for arm in [PLAIN, *arms] for changes in arm.strengths]
     problem.check(settings)
-    # A program for each arm skips the others' work, but only a long run on a CPU repays compiling.
-    apart = is_large and jax.default_backend() == "cpu"
+    apart = problem.repays_compiling  # a program for each arm skips the others' work
     train = trials.prepare(problem, folds, batches if apart else [[*itertools.chain(*batches)]])
     details: dict[str, Any] = {
         "strengths": budget,
-        "smaller_budget": is_large,
+        "smaller_budget": problem.is_large,
         "skipped": skipped,
         "given": files.plain(remedies.in_recipe(problem.recipe)),
     }
@@ -122,16 +115,16 @@ def compare(
 
 def _with_defaults(problem: Problem) -> Problem:
     """Switch the model's own dropout off, and fit the epochs to the budget, unless they are set."""
-    recipe, rows = problem.recipe, len(problem.rows)
-    steps_per_epoch = 0.64 * rows / (config.sized(recipe, rows).batch_size or 1)
-    epochs = int(np.clip(round(STEPS / steps_per_epoch, -1), FEWEST_EPOCHS, MOST_EPOCHS))
+    recipe = problem.recipe
+    epochs = problem.budget.epochs(len(problem.rows), problem.setting({}).recipe.step_rows)
     recipe = recipe.replace(epochs=recipe.epochs or epochs, dropout=recipe.dropout or 0.0)
     return dataclasses.replace(problem, recipe=recipe)
 
 
-def _folds(problem: Problem, cv: Any, repeats: int | None, seeds: Any, is_large: bool) -> Folds:
+def _folds(problem: Problem, cv: Any, repeats: int | None, seeds: Any) -> Folds:
     if cv is None:
-        (per_repeat, wanted), is_timed = FOLDS[is_large], "time" in problem.data.roles
+        per_repeat, wanted = problem.budget.cv, problem.budget.folds
+        is_timed = "time" in problem.data.roles
         cv = problem.folds_up_to(wanted if is_timed else per_repeat)
         if repeats is None and not is_timed:
             repeats = -(-wanted // cv)
@@ -218,7 +211,7 @@ def _with_combined(
 
 def _with_references(board: Scoreboard, folder: Path | None) -> Scoreboard:
     problem, splits = board.problem, board.folds.whole
-    for name in references.REFERENCES:
+    for name in problem.references:
         labels = _labels(f"{REFERENCE}{name}", {})
         outcomes = (Outcome("completed", 0, {}, problem.reference(name, split)) for split in splits)
         kept = trials.remembered(folder, name.replace(" ", "-"), outcomes)

@@ -4,18 +4,18 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
 from fitjax import config, files
 from fitjax.analysis.comparison import corrected_mean
 from fitjax.api import storage
 from fitjax.api.call import recorded
-from fitjax.api.problem import LARGE_ROWS, USUAL_SHARE, Problem, Setting, pose
+from fitjax.api.problem import USUAL_SHARE, Problem, Setting, pose
 from fitjax.api.scoreboard import Scoreboard
 from fitjax.api.study import Design, Study
 from fitjax.api.sweep import check_apart, folds_for, run_study
 from fitjax.api.trials import Folds, Trial
+from fitjax.augmentations import AUGMENTATIONS, PREFIX
 from fitjax.config import Recipe
 from fitjax.data.splits import Split, hold_out
 from fitjax.errors import InputError, unknown
@@ -39,6 +39,9 @@ USUAL_VALUES: dict[str, Sequence[Any]] = {
     "label_smoothing": (0, 0.02, 0.05, 0.1, 0.2, 0.4),
     "learning_rate": (1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 1e-1),
     "patience": (1, 2, 5, 10, 20, 50),
+} | {
+    f"{PREFIX}{name}": [min(usual * factor, most) for factor in (0, 0.25, 0.5, 1, 2)]
+    for name, (usual, most) in AUGMENTATIONS.items()
 }
 
 
@@ -75,7 +78,9 @@ def curve(
     >>> study.summary()["rows"].tolist()
     [30, 100]
     """
-    if over not in (known := ("rows", *CAPACITIES, *config.DEFAULTS)) and "model." not in str(over):
+    if over not in (known := ("rows", *CAPACITIES, *config.DEFAULTS)) and not str(over).startswith(
+        ("model.", PREFIX)
+    ):
         raise unknown("curve `over`", over, known)
     if values is None and over not in USUAL_VALUES:
         raise InputError(f"A curve over `{over}` has no usual points. Give `values`.")
@@ -160,15 +165,15 @@ def _over_rows(
         batches.append(
             [Trial({"rows": rows}, stretched, t.seed, parts[t.split.number]) for t in whole]
         )
-    # In one program, a short epoch takes as long as the longest. That only matters on large data.
-    apart = len(problem.rows) > LARGE_ROWS and jax.default_backend() == "cpu"
-    return batches if apart else [[trial for batch in batches for trial in batch]]
+    # In one program, a short epoch takes as long as the longest.
+    return (
+        batches if problem.repays_compiling else [[trial for batch in batches for trial in batch]]
+    )
 
 
 def _with_equal_steps(recipe: Recipe, rows: int, most: int) -> Recipe:
     """Fewer rows get more epochs, so that the curve shows less data and not less training."""
-    assert recipe.batch_size is not None
-    factor = math.ceil(most / recipe.batch_size) / math.ceil(rows / recipe.batch_size)
+    factor = math.ceil(most / recipe.step_rows) / math.ceil(rows / recipe.step_rows)
     lengths = ("epochs", "patience", "plateau_patience", "warmup_epochs")
     return recipe.replace(
         **{name: math.ceil(value * factor) for name in lengths if (value := getattr(recipe, name))}

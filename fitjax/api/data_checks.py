@@ -11,11 +11,13 @@ from fitjax.analysis.diagnosis import Diagnosis
 from fitjax.api.evidence import lag
 from fitjax.api.problem import Problem
 from fitjax.api.trials import Trial
+from fitjax.data.flat import flat_inputs
 from fitjax.data.splits import Split
 from fitjax.errors import listing
 from fitjax.wording import number
 
 IMBALANCE = 0.8
+MOST_WORDS = 100
 
 
 def checked(
@@ -40,8 +42,7 @@ def checked(
     }
     assert trial.setting is not None
     applies = {
-        "leak": problem.examples.inputs.numbers.ndim == 2
-        and len(problem.rows) >= checks.FEWEST_ROWS,
+        "leak": _has_columns(problem) and len(problem.rows) >= checks.FEWEST_ROWS,
         "imbalance": bool(problem.data.task.classes),
         "shift": bool(_not_drawn(problem, trial.split)),
         "batch_statistics": trial.setting.network.has_state,
@@ -54,12 +55,18 @@ def checked(
     )
 
 
+def _has_columns(problem: Problem) -> bool:
+    return problem.examples.inputs.numbers.ndim == 2 and bool(problem.examples.layout.features)
+
+
 def _telltales(problem: Problem) -> dict[str, float]:
     examples = problem.examples
-    rows = examples.inputs.take(problem.rows)
-    if rows.numbers.ndim != 2:
+    if not _has_columns(problem):
         return {}
-    found = checks.telltales(np.hstack(rows), examples.targets[problem.rows], examples.task)
+    rows = np.random.default_rng(0).permutation(problem.rows)[: checks.MOST_ROWS]
+    found = checks.telltales(
+        np.hstack(examples.inputs.take(rows)[:2]), examples.targets[rows], examples.task
+    )
     return {examples.layout.features[i]: found[i] for i in sorted(found, key=lambda i: -found[i])}
 
 
@@ -91,14 +98,15 @@ def _shift(problem: Problem, split: Split) -> Iterator[str]:
     for part, rows in _not_drawn(problem, split).items():
         scaler, rng = examples.scaler(split.train), np.random.default_rng(0)
         samples = (rng.permutation(these)[: checks.MOST_ROWS] for these in (split.train, rows))
-        if found := checks.shift(
-            *(scaler.inputs(examples.inputs.take(s)).reshape(len(s), -1) for s in samples)
-        ):
+        layout = examples.layout
+        flat = [flat_inputs(layout, scaler, examples.inputs, these) for these in samples]
+        if layout.encoding:  # the columns, and the commonest words
+            flat = [matrix[:, :MOST_WORDS].toarray() for matrix in flat]
+        if found := checks.shift(*flat):
             auc, inputs = found
-            layout, is_table = examples.layout, examples.inputs.numbers.ndim == 2
-            names = dict.fromkeys(
-                layout.features[layout.feature_of_input()[i]] for i in inputs if is_table
-            )
+            has_names = len(layout.shape()) == 1 and not layout.length
+            known, feature = layout.feature_names(scaler.word), layout.feature_of_input()
+            names = dict.fromkeys(known[feature[i]] for i in inputs if has_names)
             most = f", most in {listing(map(repr, names), 3)}" if names else ""
             yield (
                 f"The {part} rows differ from the training rows{most} (trees tell them apart with "

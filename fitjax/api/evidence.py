@@ -16,8 +16,8 @@ from fitjax.api.trials import Trial
 from fitjax.config import Recipe
 from fitjax.data.splits import Split
 from fitjax.engine.evaluate import PART
+from fitjax.engine.hyper import class_weights
 from fitjax.engine.loop import Outcome
-from fitjax.engine.population import class_weights
 from fitjax.wording import number
 
 # References are fitted on folds until this many rows are scored, or this many outputs are fitted.
@@ -169,7 +169,7 @@ def _held_out(
     ours = [[_unweighted(problem, trial) for trial in fold] for fold in folds]
     constant, *theirs = (
         [[reference(name, fold[0].split)] for fold in folds]
-        for name in (references.CONSTANT, *references.REFERENCES)
+        for name in (references.CONSTANT, *problem.references)
     )
     network = over_rows(task.losses, ours)
     raw = over_rows(task.losses, [[trial.outcome.outputs for trial in fold] for fold in folds])
@@ -179,7 +179,7 @@ def _held_out(
         constant=over_rows(task.losses, constant),
         references={
             name: over_rows(task.losses, outputs)
-            for name, outputs in zip(references.REFERENCES, theirs, strict=True)
+            for name, outputs in zip(problem.references, theirs, strict=True)
         },
         agreements=[
             over_rows(functools.partial(agreement, task), each) for each in (ours, *theirs)

@@ -11,8 +11,10 @@ from fitjax.api import evidence, exhibits
 from fitjax.api.advice import advised
 from fitjax.api.data_checks import checked
 from fitjax.api.problem import Problem, Setting
+from fitjax.api.run import Run
 from fitjax.api.scoreboard import Scoreboard
 from fitjax.api.trials import Trial
+from fitjax.data.scaler import Scaler
 from fitjax.data.splits import Split
 from fitjax.engine.loop import Outcome
 from fitjax.wording import labels_text
@@ -59,6 +61,7 @@ def run_exhibits(
     setting: Setting,
     split: Split,
     outcomes: Sequence[Outcome],
+    scalers: Sequence[Scaler],
     outputs: np.ndarray,
     diagnosis: Diagnosis | None,
 ) -> dict[str, Any]:
@@ -69,7 +72,7 @@ def run_exhibits(
     return {
         "curves": [exhibits.curves("", outcomes, diagnosis)],
         "predictions": exhibits.predictions(problem, part, outputs[: len(rows)], rows),
-        "weights": exhibits.weights(problem, setting, outcomes),
+        "weights": exhibits.weights(problem, setting, outcomes, scalers),
         **exhibits.facts(
             problem, setting, Trial({}, setting, 0, split._replace(scored=split.validation))
         ),
@@ -77,7 +80,7 @@ def run_exhibits(
 
 
 def study_exhibits(
-    command: str, board: Scoreboard, diagnosis: Diagnosis, shipped: Sequence[Outcome]
+    command: str, board: Scoreboard, diagnosis: Diagnosis, shipped: Run | None
 ) -> dict[str, Any]:
     """Curves before and after: of the baseline and the best, or of all off and all on."""
     problem, best = board.problem, board.trials_of(board.best)
@@ -94,6 +97,8 @@ def study_exhibits(
             for row, found in panels.items()
         ],
         "predictions": exhibits.out_of_fold(problem, best),
-        "weights": exhibits.weights(problem, board.best_setting, shipped) if shipped else None,
+        "weights": exhibits.weights(problem, board.best_setting, shipped.outcomes, shipped.scalers)
+        if shipped
+        else None,
         **exhibits.facts(problem, board.best_setting, best[0]),
     }

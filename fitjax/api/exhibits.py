@@ -1,6 +1,7 @@
 """The numbers behind a report's figures, in a form that JSON holds."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from fitjax.api import storage
 from fitjax.api.evidence import by_epoch, distinct_folds
 from fitjax.api.problem import Problem, Setting
 from fitjax.api.trials import Trial
+from fitjax.data.scaler import Scaler
 from fitjax.data.splits import Split
 from fitjax.engine.loop import Outcome
 from fitjax.metrics import predicted_class
@@ -101,7 +103,7 @@ def _calibration_bins(probabilities: np.ndarray) -> np.ndarray:
 
 
 def weights(
-    problem: Problem, setting: Setting, outcomes: Sequence[Outcome]
+    problem: Problem, setting: Setting, outcomes: Sequence[Outcome], scalers: Sequence[Scaler]
 ) -> dict[str, Any] | None:
     """The sizes of each kernel's weights, and the norm of those that leave each feature."""
     net, layout = setting.network, problem.examples.layout
@@ -116,12 +118,13 @@ def weights(
             "quantiles": np.quantile(sizes, [0.05, 0.25, 0.5, 0.75, 0.95]),
         }
     features = []
-    if (kernel := net.input_kernel()) and len(net.inputs) == 1:
-        squares = np.mean(
-            [np.square(own[kernel], dtype=np.float64).sum(axis=1) for own in each], axis=0
-        )
-        norms = np.bincount(layout.feature_of_input(setting.recipe.bins), squares) ** 0.5
-        features = [(layout.features[i], norms[i]) for i in np.argsort(-norms)[:MOST_FEATURES]]
+    if (kernel := net.input_kernel()) and len(net.inputs) == 1 and not layout.length:
+        feature, squares = layout.feature_of_input(setting.recipe.bins), Counter[str]()
+        for own, scaler in zip(each, scalers, strict=True):  # each network has its own words
+            by_input = np.square(own[kernel], dtype=np.float64).sum(axis=1) / len(each)
+            names = layout.feature_names(scaler.word)
+            squares.update(dict(zip(names, np.bincount(feature, by_input), strict=True)))
+        features = [(name, total**0.5) for name, total in squares.most_common(MOST_FEATURES)]
     return {"layers": layers, "features": features}
 
 

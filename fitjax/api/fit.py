@@ -16,12 +16,13 @@ from fitjax.api.problem import USUAL_SHARE, Problem, Setting, pose
 from fitjax.api.run import Examiner, Run
 from fitjax.api.trials import Trial
 from fitjax.config import Recipe
-from fitjax.data.layout import Scaler
+from fitjax.data.scaler import Scaler
 from fitjax.data.splits import Split
 from fitjax.engine import loop
 from fitjax.engine.evaluate import history_columns
+from fitjax.engine.hyper import group_l1_by_path
 from fitjax.engine.loop import Hooks, Outcome
-from fitjax.engine.population import Job, group_l1_by_path, take
+from fitjax.engine.population import Job, take
 from fitjax.errors import InputError
 from fitjax.paths import by_path
 from fitjax.report.progress import progress_bar
@@ -54,7 +55,7 @@ def fit(
 
     Args:
         model: A Linen module such as `MLP()`, or `lambda rngs: MyNNX(rngs)`. It returns logits,
-            or predictions for regression.
+            or predictions for regression. None takes the default for the kind of data.
         data: A `Dataset`, or anything that `load_data` reads.
         y: The labels, if they are not a column of `data`.
         recipe: How to train.
@@ -64,8 +65,8 @@ def fit(
         checkpoint_every: Also keep a checkpoint after every so many epochs.
         **keywords: Any field of `Recipe`; `model.<field>`; any keyword of `load_data`; `params`,
             starting weights; `metrics`, names or `Metric`s to record; `mesh`, the number of
-            devices for members and for data; `calibrate`, to fit a temperature to the
-            validation rows.
+            devices for members and for data; `memory`, the size past which data is streamed;
+            `calibrate`, to fit a temperature to the validation rows.
 
     >>> from fitjax import MLP
     >>> run = fit(MLP(hidden=(16,)), "sklearn:wine", l2=1e-3, learning_rate=0.01)
@@ -102,7 +103,7 @@ def fit_setting(
         PARTS if len(validation) >= PARTS else 0,
     )
     (population,) = problem.populations([job])
-    plan = loop.plan_for(population, problem.mesh)
+    plan = loop.plan_for(population, problem.hardware)
     scalers = (take(population.shares.scaler, 0),)
     epochs = setting.recipe.epochs or 0
 
@@ -175,7 +176,7 @@ def trained_run(
 
     def exhibits(found: Diagnosis) -> dict[str, Any]:
         return examine.run_exhibits(
-            problem, setting, split, outcomes, held_out, None if shipping else found
+            problem, setting, split, outcomes, scalers, held_out, None if shipping else found
         )
 
     examiner = Examiner(shipping.diagnosis if shipping else diagnosis, exhibits)
@@ -232,5 +233,6 @@ def _removed_features(problem: Problem, setting: Setting, outcomes: Sequence[Out
         return []
     weights = [by_path(outcome.weights.params) for outcome in outcomes]
     is_used = np.any([each[path].any(axis=1) for each in weights for path in kernels], axis=0)
-    used = {layout.features[feature] for feature in layout.feature_of_input(recipe.bins)[is_used]}
-    return [name for name in layout.schema.features if name not in used]
+    used = set(layout.feature_of_input(recipe.bins)[is_used].tolist())
+    removed = {name for place, name in enumerate(layout.features) if place not in used}
+    return [name for name in layout.schema.features if name in removed]

@@ -7,27 +7,35 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 import pandas as pd
 
 from fitjax import config
 from fitjax.analysis import references
+from fitjax.api.budget import BUDGETS, Budget, budget_for
 from fitjax.api.call import Call
 from fitjax.config import Recipe
 from fitjax.data.dataset import Dataset, load_data, read_like
+from fitjax.data.digests import row_digests
+from fitjax.data.flat import flat_inputs
 from fitjax.data.labels import encode_labels
-from fitjax.data.layout import MOST_LEVELS, fit_layout
+from fitjax.data.layout import MOST_LEVELS, Layout, fit_layout
+from fitjax.data.schema import joined
 from fitjax.data.splits import NO_ROWS, Split, hold_out, most_folds
+from fitjax.engine.plan import Hardware
 from fitjax.engine.population import Examples, Job, Population, populations
 from fitjax.errors import DataWarning, InputError, listing, unknown
 from fitjax.metrics import Metric
 from fitjax.models import network
+from fitjax.models.built_in import BUILT_IN, default_model
 from fitjax.models.network import Network
 from fitjax.paths import PyTree
+from fitjax.tasks import Task
 
 DATA_KEYWORDS = tuple(inspect.signature(load_data).parameters)[2:]
 USUAL_SHARE = 0.2
-LARGE_ROWS = 5_000  # past this, studies get a smaller budget
+LONG_FIT = 1e9  # multiplications in its forward passes
 NOTHING_TO_WATCH = "`patience` needs rows to watch. Give `validation`, or leave it out."
 WAYS_TO_SHIP = ("refit", "average")
 TEST_SEED, VALIDATION_SEED = 1, 2  # keep the random streams of the hold-outs apart
@@ -63,7 +71,7 @@ class Problem:
     test: np.ndarray
     metrics: tuple[Metric, ...]
     params: PyTree
-    mesh: tuple[int, int] | None
+    hardware: Hardware
     ship: str
     calibrate: bool
     call: Call
@@ -79,20 +87,43 @@ class Problem:
         """What a study ranks settings by: the monitored metric, on the scored folds."""
         return self.data.task.find_monitor(self.recipe.monitor, self.metrics)[1]
 
+    @property
+    def budget(self) -> Budget:
+        return budget_for(self.data.schema.kind, len(self.rows))
+
+    @property
+    def is_large(self) -> bool:
+        return self.budget != BUDGETS["small"]
+
+    @property
+    def repays_compiling(self) -> bool:
+        """Whether a fit takes so long on a CPU that a program of its own, with less to do, pays."""
+        net, recipe = self.setting({})
+        work = len(self.rows) * (recipe.epochs or 0) * max(net.size, net.products)
+        return self.is_large and work > LONG_FIT and jax.default_backend() == "cpu"
+
+    @property
+    def references(self) -> tuple[str, ...]:
+        return references.REFERENCES[: None if self.data.schema.kind == "table" else 1]
+
     def setting(self, changes: Mapping[str, Any]) -> Setting:
         """The given model and recipe with these fields changed, and every size filled in."""
         fields, settings = part_model_fields(changes)
-        recipe = config.sized(self.recipe.replace(**settings), len(self.rows))
+        recipe = config.sized(
+            self.recipe.replace(**settings), len(self.rows), self.data.schema.kind == "images"
+        )
         if self.validation is None:
             if settings.get("patience") is not None:
                 raise InputError(NOTHING_TO_WATCH)
             recipe = recipe.replace(patience=None)
-        if not fields and recipe.bins == self.recipe.bins:
+        if not fields and (recipe.bins, recipe.precision) == (
+            self.recipe.bins,
+            self.recipe.precision,
+        ):
             return Setting(self.network, recipe)
-        if (key := repr((fields, recipe.bins))) not in self._variants:
+        if (key := repr((fields, recipe.bins, recipe.precision))) not in self._variants:
             model = network.with_fields(self.network.source, fields)
-            shape = self.examples.layout.shape(recipe.bins)
-            self._variants[key] = network.build(model, self.data.task, shape)
+            self._variants[key] = network_for(model, self.data.task, self.examples.layout, recipe)
         return Setting(self._variants[key], recipe)
 
     def check(self, settings: Sequence[Setting]) -> None:
@@ -139,9 +170,13 @@ class Problem:
         """What a reference model that learnt a split's training rows gives for its scored rows."""
         examples, rng = self.examples, np.random.default_rng(self.recipe.seed)
         train = rng.permutation(split.train)[: references.MOST_ROWS]
+        if name == references.CONSTANT:
+            return references.constant_outputs(
+                examples.task, examples.targets[train], len(split.scored)
+            )
         scaler = examples.scaler(train)
         inputs, scored = (
-            scaler.inputs(examples.inputs.take(rows)).reshape(len(rows), -1)
+            flat_inputs(examples.layout, scaler, examples.inputs, rows)
             for rows in (train, split.scored)
         )
         weights = None if examples.sample_weight is None else examples.sample_weight[train]
@@ -151,7 +186,7 @@ class Problem:
 
     def is_duplicate(self, rows: np.ndarray, train: np.ndarray) -> np.ndarray:
         """For each of `rows`, whether the same inputs and label are among the training rows."""
-        return np.isin(self._row_kinds[rows], self._row_kinds[train])
+        return np.isin(self._row_digests[rows], self._row_digests[train])
 
     def warn(self, message: str) -> None:
         self.notes.append(message)
@@ -170,6 +205,7 @@ class Problem:
             "unlabelled_rows": int((~self.data.labelled).sum()),
             "features": list(layout.schema.features),
             "categories": list(layout.levels),
+            "inputs": layout.describe(),
             "left_out": dict(layout.left_out),
             "warnings": self.notes,
             "call": str(self.call),
@@ -180,16 +216,8 @@ class Problem:
         return {}
 
     @functools.cached_property
-    def _row_kinds(self) -> np.ndarray:
-        parts = (*self.examples.inputs, self.examples.targets)
-        cells = np.hstack(
-            [
-                np.ascontiguousarray(part).reshape(len(part), -1).view(np.uint8)
-                for part in parts
-                if part.size
-            ]
-        )
-        return np.unique(cells.view(f"V{cells.shape[1]}").ravel(), return_inverse=True)[1]
+    def _row_digests(self) -> np.ndarray:
+        return row_digests(self.examples.inputs, self.examples.targets)
 
 
 def pose(
@@ -203,6 +231,7 @@ def pose(
     params: PyTree = None,
     metrics: Sequence[str | Metric] = (),
     mesh: tuple[int, int] | None = None,
+    memory: float | str | None = None,
     cv: Any = None,
     ship: str | None = None,
     averages: bool = False,
@@ -217,21 +246,22 @@ def pose(
     """
     fields, keywords = part_model_fields(keywords)
     for name in keywords:
-        if name not in config.DEFAULTS and name not in DATA_KEYWORDS:
+        if not config.is_setting(name) and name not in DATA_KEYWORDS:
             shared = ("validation", "test", "params", "metrics", "out")
             raise unknown("setting", name, [*config.DEFAULTS, *DATA_KEYWORDS, *shared])
     if not isinstance(recipe, Recipe | None):
         raise InputError(f"`recipe` must be a `fitjax.Recipe`, not a {type(recipe).__name__}.")
-    settings = {name: keywords.pop(name) for name in list(keywords) if name in config.DEFAULTS}
+    settings = {name: keywords.pop(name) for name in list(keywords) if config.is_setting(name)}
     recipe = (recipe or Recipe()).replace(**settings)
     if validation is None and (recipe.changes() | settings).get("patience") is not None:
         raise InputError(NOTHING_TO_WATCH)
-    model = network.with_fields(model, fields)
+    hardware = Hardware(mesh, config.read_bytes("memory", memory))
     if ship not in (None, *WAYS_TO_SHIP):
         raise unknown("way to `ship`", ship, WAYS_TO_SHIP)
     call = call or Call("fit", {})
 
     data = load_data(data, y, **keywords)
+    model = network.with_fields(default_model(data.schema.kind) if model is None else model, fields)
     if {"groups", "time"} <= data.roles.keys():
         raise InputError("Splits can follow `groups` or `time`, but not both. Leave one out.")
     if cv is not None:
@@ -250,34 +280,45 @@ def pose(
     metrics = [metrics] if isinstance(metrics, str | Metric) else metrics or ()
     if any(isinstance(metric, Metric) for metric in metrics):  # theirs must see the true values
         data = dataclasses.replace(data, task=dataclasses.replace(data.task, origin=0.0))
-    layout = fit_layout(data, rows)
+    layout, inputs = fit_layout(data, rows)
     weights = data.roles.get("sample_weight")
     problem = Problem(
         data=data,
         examples=Examples(
             layout=layout,
             task=data.task,
-            inputs=layout.encode(data.inputs),
+            inputs=inputs,
             targets=encode_labels(data.labels, data.task),
             sample_weight=None if weights is None else weights.astype(np.float32),
         ),
-        network=network.build(model, data.task, layout.shape(recipe.bins)),
+        network=network_for(model, data.task, layout, recipe),
         recipe=recipe,
         rows=rows,
         validation=validation,
         test=test,
         metrics=data.task.find_metrics(metrics),
         params=params,
-        mesh=mesh,
+        hardware=hardware,
         ship=ship or ("average" if averages and "time" not in data.roles else "refit"),
         calibrate=calibrate,
         call=call,
+        notes=list(data.notes),
     )
     if crowded := [name for name, levels in layout.levels.items() if len(levels) == MOST_LEVELS]:
         problem.warn(
             f"Only the {MOST_LEVELS} commonest levels of {listing(crowded)} are told apart."
         )
     return problem
+
+
+def network_for(model: Any, task: Task, layout: Layout, recipe: Recipe) -> Network:
+    if layout.length and type(model) in BUILT_IN.values():
+        raise InputError(
+            "A sequence of ids needs a model of your own, which starts with an embedding. For the "
+            "built-in ones, leave `encoding` out."
+        )
+    dtype = "int32" if layout.length else "float32"
+    return network.build(model, task, layout.shape(recipe.bins), dtype, recipe.precision)
 
 
 def part_model_fields(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -311,20 +352,19 @@ def _own_rows(data: Dataset, part: str, asked: Any) -> tuple[Dataset, float | np
             if data.task.classes
             else labels
         )
-        join = pd.concat if isinstance(inputs, pd.DataFrame) else np.concatenate
         # Added rows are never divided or trained on, so their other roles are mere filling.
         roles = {
             role: np.pad(values, (0, len(labels)))
             for role, values in data.roles.items()
             if role != "split"
         }
-        joined = dataclasses.replace(
+        longer = dataclasses.replace(
             data,
-            inputs=join([data.inputs, inputs]),
+            inputs=joined(data.inputs, inputs),
             labels=pd.concat([data.labels, labels]).rename(data.labels.name),
             roles=roles | {"split": np.concatenate([marks, np.full(len(labels), part)])},
         )
-        return joined, np.arange(len(data), len(joined))
+        return longer, np.arange(len(data), len(longer))
     config.Allowed(
         "a share between 0 and 1, a pair (X, y), or None", config.SHARE.or_none().test
     ).check(part, asked)

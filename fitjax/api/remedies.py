@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from fitjax.api.problem import Problem, Setting
+from fitjax.augmentations import PREFIX
 from fitjax.config import Recipe
 from fitjax.models import network
 from fitjax.paths import strengths_by_path
@@ -21,6 +22,22 @@ class Remedy(NamedTuple):
     strengths: list[Changes]  # from weak to strong
 
 
+# The gentlest augmentations leave flips out, since those spoil digits and letters.
+_AUGMENTS = (
+    {"shift": 0.05},
+    {"shift": 0.1},
+    {"shift": 0.1, "flip": 0.5, "zoom": 0.15},
+    {"shift": 0.1, "flip": 0.5, "zoom": 0.15, "rotation": 0.05},
+)
+NOISES = {
+    "table": Remedy("input noise", "noise", [{"input_noise": s} for s in (0.03, 0.15, 0.4, 0.8)]),
+    "text": Remedy("word dropout", "noise", [{"input_dropout": p} for p in (0.2, 0.5, 0.7, 0.8)]),
+    "images": Remedy(
+        "augmentation", "noise", [{PREFIX + k: v for k, v in a.items()} for a in _AUGMENTS]
+    ),
+}
+
+
 def remedies(
     problem: Problem, plain: Setting, rows: int, budget: int
 ) -> tuple[list[Remedy], dict[str, str]]:
@@ -30,13 +47,13 @@ def remedies(
         problem: Supplies the model's starting weights and the patience.
         plain: The setting that they are added to.
         rows: How many each member trains on.
-        budget: Strengths per remedy, 3 or 4. Large data, which gets 3, needs neither the weakest
-            penalty nor the strongest of any other remedy.
+        budget: Strengths per remedy, of four. Large data, which gets 3, needs neither the weakest
+            penalty nor the strongest of any other remedy. 2 are those in the middle.
     """
     recipe, net = plain.recipe, plain.network
     assert recipe.epochs and recipe.batch_size and problem.recipe.patience is not None
     patience = max(problem.recipe.patience, 4)
-    travel = recipe.learning_rate * recipe.epochs * -(-rows // recipe.batch_size)
+    travel = recipe.learning_rate * recipe.epochs * -(-rows // recipe.step_rows)
     widths = network.fields(net.source).get("hidden")
 
     def narrower(by: int) -> Any:
@@ -54,17 +71,18 @@ def remedies(
     def over(total: float, *amounts: float) -> list[float]:
         return [float(f"{amount / total:.1g}") for amount in amounts]
 
+    weakest = int(budget == 3)
     patiences = [3 * patience, patience, patience // 2, patience // 4]
     pairs = [(0.1, 3.0), (0.2, 1.5), (0.4, 1.0), (0.5, 0.5)]
     every = [
         Remedy("smaller network", None, each("model.hidden", list(map(narrower, (2, 4, 8, 16))))),
         Remedy("early stopping", None, each("patience", patiences)),
-        Remedy("L1", "l1", each("l1", over(rows, 0.05, 0.4, 2, 5)[-budget:])),
-        Remedy("L2", "l2", each("l2", over(rows, 0.15, 1.2, 5, 18)[-budget:])),
+        Remedy("L1", "l1", each("l1", over(rows, 0.05, 0.4, 2, 5)[weakest:])),
+        Remedy("L2", "l2", each("l2", over(rows, 0.15, 1.2, 5, 18)[weakest:])),
         Remedy("weight decay", "l2", each("weight_decay", over(travel, 0.4, 2, 8, 24))),
         Remedy("dropout", "dropout", each("dropout", [0.1, 0.3, 0.5, 0.7])),
         Remedy("dropout + max-norm", "dropout", [{"dropout": p, "max_norm": c} for p, c in pairs]),
-        Remedy("input noise", "noise", each("input_noise", [0.03, 0.15, 0.4, 0.8])),
+        NOISES[problem.data.schema.kind],
     ]
 
     lacking = {}
@@ -72,6 +90,8 @@ def remedies(
         lacking["model.hidden"] = "the model has no `hidden` widths"
     elif problem.params is not None:
         lacking["model.hidden"] = "the starting weights fix the widths"
+    if problem.examples.layout.length:
+        lacking["input_dropout"] = "the inputs are ids"
     if not net.dropout:
         lacking["dropout"] = "the model runs no Dropout layer"
     if not strengths_by_path(1.0, net.shapes.params):
@@ -82,7 +102,9 @@ def remedies(
         r.name: lacking[field] for r in every for field in r.strengths[0] if field in lacking
     }
     return [
-        r._replace(strengths=r.strengths[:budget]) for r in every if r.name not in skipped
+        r._replace(strengths=r.strengths[budget == 2 :][:budget])
+        for r in every
+        if r.name not in skipped
     ], skipped
 
 
@@ -105,11 +127,13 @@ def combinations(ranked: Sequence[tuple[Remedy, int]]) -> list[Changes]:
 
 def in_recipe(recipe: Recipe) -> Changes:
     """The regularisers that a recipe already has."""
-    return {name: getattr(recipe, name) for name in REGULARIZERS if getattr(recipe, name)}
+    return {
+        name: getattr(recipe, name) for name in (*REGULARIZERS, "augment") if getattr(recipe, name)
+    }
 
 
 def describe(changes: Changes) -> str:
     def text(value: Any) -> str:
         return "-".join(map(str, value)) if isinstance(value, tuple) else f"{value:g}"
 
-    return " ".join(f"{name.removeprefix('model.')}={text(v)}" for name, v in changes.items())
+    return " ".join(f"{name.rpartition('.')[2]}={text(v)}" for name, v in changes.items())

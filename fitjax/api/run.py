@@ -15,9 +15,10 @@ from fitjax.api import storage
 from fitjax.config import Recipe
 from fitjax.data.dataset import Dataset, read_like
 from fitjax.data.labels import encode_labels
-from fitjax.data.layout import Layout, Scaler
+from fitjax.data.layout import Layout
+from fitjax.data.readers import read_source
+from fitjax.data.scaler import Scaler
 from fitjax.data.schema import Inputs
-from fitjax.data.sources import read_source
 from fitjax.engine import program
 from fitjax.engine.evaluate import PART
 from fitjax.engine.loop import Outcome
@@ -28,6 +29,7 @@ from fitjax.models.model import Weights
 from fitjax.models.network import Network
 from fitjax.paths import PyTree
 from fitjax.report.findings import Reported
+from fitjax.sparse import SparseBatch
 from fitjax.tasks import Task
 
 
@@ -98,6 +100,11 @@ class Run(Reported):
         """The labels, in the order of `predict_proba`. None for regression."""
         return np.asarray(self.task.classes) if self.task.classes else None
 
+    @property
+    def vocabulary(self) -> list[Any]:
+        """The word behind each word input, or behind each id from 2 on. Of the first network."""
+        return self.layout.vocabulary(self.scalers[0].word)
+
     @functools.cached_property
     def history(self) -> pd.DataFrame:
         """A row for each epoch: `train_loss`, `val_loss`, `penalty`, `objective` and metrics."""
@@ -129,10 +136,16 @@ class Run(Reported):
         """The logits, or the predictions less `task.origin`."""
         return self._outputs(self._read(X))
 
-    def transform(self, X: Any) -> np.ndarray:
-        """Rows as the model itself gets them: imputed, scaled and one-hot."""
-        rows = self.layout.encode(self._read(X))
-        return stacked([scaler.inputs(rows) for scaler in self.scalers])
+    def transform(self, X: Any) -> Any:
+        """Rows as the model itself gets them: imputed, scaled and one-hot.
+
+        Bags of words come as a SciPy matrix, and for an average as a list of those.
+        """
+        rows = self.layout.encode(self._read(X)).take(slice(None))
+        each = [scaler.inputs(rows) for scaler in self.scalers]
+        if not isinstance(each[0], SparseBatch):
+            return stacked(each)
+        return each[0].tocsr() if len(each) == 1 else [batch.tocsr() for batch in each]
 
     def calibrated(self, X: Any, y: Any = None) -> "Run":
         """A copy whose temperature is fitted to these rows, which training must not have seen."""
@@ -189,7 +202,7 @@ class Run(Reported):
         return self.task.average([each / self.temperature for each in self._raw_outputs(inputs)])
 
     def _raw_outputs(self, inputs: Inputs) -> list[np.ndarray]:
-        if not len(inputs):
+        if not inputs.shape[0]:
             raise InputError("There are no rows to predict. Give at least one.")
         rows = self.layout.encode(inputs)
         return [

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +12,16 @@ import numpy as np
 from fitjax import files
 from fitjax.analysis.diagnosis import Diagnosis
 from fitjax.api import storage
-from fitjax.api.problem import Setting
+from fitjax.api.problem import Setting, network_for
 from fitjax.api.run import Examiner, Run
-from fitjax.data.layout import Layout, Scaler
+from fitjax.data.layout import Layout
+from fitjax.data.scaler import Scaler
 from fitjax.data.schema import Schema
 from fitjax.engine import checkpoint
 from fitjax.errors import InputError, listing, unknown
 from fitjax.metrics import Metric
 from fitjax.models import network
-from fitjax.models.dense import BUILT_IN
+from fitjax.models.built_in import BUILT_IN
 from fitjax.models.network import Network
 from fitjax.paths import by_path
 from fitjax.report.findings import Saved
@@ -51,7 +52,7 @@ def load(
     task = Task(tuple(record["task"]["classes"]), record["task"]["origin"])
     layout = _layout_from(record["layout"])
     recipe = storage.recipe_from(record["recipe"])
-    net = _network_from(record, model, task, layout.shape(recipe.bins))
+    net = _network_from(record, model, lambda source: network_for(source, task, layout, recipe))
     scalers = tuple(
         Scaler(**{k: np.array(v["values"], v["dtype"]) for k, v in scaler.items()})
         for scaler in record["scalers"]
@@ -168,14 +169,12 @@ def _layout_from(saved: dict[str, Any]) -> Layout:
     return Layout(**tuples(saved) | nested)
 
 
-def _network_from(
-    record: dict[str, Any], model: Any, task: Task, inputs: tuple[int, ...]
-) -> Network:
+def _network_from(record: dict[str, Any], model: Any, build: Callable[[Any], Network]) -> Network:
     saved = record["model"]
     if saved["built_in"]:
         if model is not None and type(model) is not BUILT_IN[saved["name"]]:
             raise InputError(f"This run holds the built-in {saved['name']}. Leave `model` out.")
-        return network.build(BUILT_IN[saved["name"]](**saved["fields"]), task, inputs)
+        return build(BUILT_IN[saved["name"]](**saved["fields"]))
     if model is None:
         raise InputError(
             f"This run was trained with your own model, {saved['name']}. Pass it again: "
@@ -190,7 +189,7 @@ def _network_from(
         and value != given[name]
         and "python" not in json.dumps([value, given[name]])
     }
-    net = network.build(network.with_fields(model, changed), task, inputs)
+    net = build(network.with_fields(model, changed))
     ours, theirs = _shapes(net), saved["shapes"]
     if differing := sorted(p for p in ours | theirs if ours.get(p) != theirs.get(p)):
         raise InputError(

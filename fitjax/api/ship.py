@@ -16,8 +16,6 @@ from fitjax.engine.loop import Hooks
 from fitjax.engine.population import Job, take
 from fitjax.report.progress import progress_bar
 
-AVERAGED = 10  # networks
-
 
 def refit(board: Scoreboard, shipping: Shipping, out: storage.Out | None) -> Run:
     """Train on all but the test rows, for as many epochs as served the folds best."""
@@ -40,14 +38,14 @@ def refit(board: Scoreboard, shipping: Shipping, out: storage.Out | None) -> Run
 def average(board: Scoreboard, shipping: Shipping, out: storage.Out | None) -> Run:
     """Train a network without each fold, which it watches instead, and average their outputs."""
     problem, setting, folds = board.problem, board.best_setting, board.folds
-    pairs = folds.pairs[-AVERAGED:]
+    pairs = folds.pairs[-problem.budget.averaged :]
     if folds.are_drawn and "time" not in problem.data.roles:  # more folds give each more rows
-        count = min(AVERAGED, most_folds(problem.data, problem.rows))
+        count = min(problem.budget.averaged, most_folds(problem.data, problem.rows))
         pairs = make_folds(problem.data, problem.rows, count, 1, problem.recipe.seed)
     splits = [Split(i, train, held, problem.test) for i, (train, held) in enumerate(pairs)]
     # A fold with one class has no AUC to watch. The study's own inner splits all do.
     splits = [split for split in splits if problem.can_watch(setting.recipe, split)] or [
-        split._replace(scored=problem.test) for split in folds.stopping[-AVERAGED:]
+        split._replace(scored=problem.test) for split in folds.stopping[-problem.budget.averaged :]
     ]
 
     def identity() -> dict[str, str]:
@@ -62,7 +60,7 @@ def average(board: Scoreboard, shipping: Shipping, out: storage.Out | None) -> R
     recipe = config.within(setting.recipe, min(len(split.train) for split in splits))
     (population,) = problem.populations([Job(setting.network, recipe, s) for s in splits])
     with progress_bar("Training the winner", int(population.hyper["epochs"].sum())) as advance:
-        plan = loop.plan_for(population, problem.mesh)
+        plan = loop.plan_for(population, problem.hardware)
         outcomes = tuple(loop.train(population, plan, Hooks(progress=advance)))
     scalers = tuple(take(population.shares.scaler, place) for place in population.share_of)
     together = Split(0, problem.rows, NO_ROWS, problem.test)

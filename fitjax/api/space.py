@@ -10,7 +10,16 @@ from fitjax.models.dense import MLP, Linear
 from fitjax.paths import strengths_by_path
 
 FEWEST_BINS, MOST_BINS = 8, 48
-USUALLY_SEARCHED = ("learning_rate", "l1", "l2", "weight_decay", "dropout", "bins")
+USUALLY_SEARCHED = (
+    "learning_rate",
+    "l1",
+    "l2",
+    "weight_decay",
+    "dropout",
+    "bins",
+    "augment.flip",
+    "augment.shift",
+)
 MOST_RAMPS = 2_000  # inputs that the default space may add
 
 
@@ -28,7 +37,15 @@ class Range(NamedTuple):
 
 
 Space = dict[str, Range | list[Any]]
-WHOLE_SETTINGS = ("epochs", "batch_size", "patience", "plateau_patience", "watch_from", "bins")
+WHOLE_SETTINGS = (
+    "epochs",
+    "batch_size",
+    "patience",
+    "plateau_patience",
+    "watch_from",
+    "bins",
+    "accumulate",
+)
 
 
 def default_space(problem: Problem) -> Space:
@@ -49,6 +66,8 @@ def default_space(problem: Problem) -> Space:
     # A user's own model may expect its inputs as they are.
     if isinstance(net.source, MLP | Linear) and problem.params is None and 0 < ramps <= MOST_RAMPS:
         space["bins"] = [None, bins]
+    if problem.examples.layout.white and not recipe.augment:
+        space |= {"augment.flip": [0.0, 0.5], "augment.shift": Range(0.0, 0.2)}
     given = problem.call.options.keys() | problem.recipe.changes().keys()
     return {name: space[name] for name in USUALLY_SEARCHED if name in space and name not in given}
 

@@ -16,12 +16,13 @@ import numpy as np
 
 from fitjax.api.problem import Problem, Setting
 from fitjax.config import Recipe
+from fitjax.engine.batches import Batches
 from fitjax.engine.optimizer import Optimizer
-from fitjax.engine.population import own_code
+from fitjax.engine.population import batches_of, own_code
 from fitjax.errors import InputError, MissingFileError
 from fitjax.files import Unsupplied, name_of, plain, write
 from fitjax.models import network
-from fitjax.models.dense import BUILT_IN
+from fitjax.models.built_in import BUILT_IN
 from fitjax.models.network import Network
 from fitjax.paths import by_path
 from fitjax.version import __version__
@@ -102,10 +103,14 @@ def write_record(folder: Path, record: dict[str, Any]) -> None:
 
 
 def recipe_from(saved: dict[str, Any]) -> Recipe:
-    functions = [name for name in ("optimizer", "schedule") if isinstance(saved[name], dict)]
-    return Recipe().replace(
-        **saved | {name: Unsupplied(saved[name]["python"]) for name in functions}
-    )
+    def restored(value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        if isinstance(value.get("python"), str):
+            return Unsupplied(value["python"])
+        return {name: restored(item) for name, item in value.items()}
+
+    return Recipe().replace(**restored(saved))
 
 
 def describe_model(net: Network) -> dict[str, Any]:
@@ -126,12 +131,16 @@ def identity(problem: Problem, settings: list[Setting], rows: Any) -> dict[str, 
 
     # Two lambdas have one name, so a user's functions are known by what they compute.
     @functools.cache
-    def code(optimizer: Any, schedule: Any, net: Network) -> str:
-        return own_code(Optimizer(optimizer, schedule), net, problem.data.task, problem.metrics)
+    def code(optimizer: Any, schedule: Any, batches: Batches, net: Network) -> str:
+        return own_code(
+            Optimizer(optimizer, schedule), batches, net, problem.data.task, problem.metrics
+        )
 
     def recipe(setting: Setting) -> Any:
         net, recipe = setting
-        return vars(recipe), code(recipe.optimizer, recipe.schedule, net)
+        return vars(recipe), code(
+            recipe.optimizer, recipe.schedule, batches_of(recipe, problem.examples.layout), net
+        )
 
     return {
         "data": problem.data.digest(),

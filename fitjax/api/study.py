@@ -107,7 +107,10 @@ class Study(Reported):
         return self._shipped("refit", out, calibrate)
 
     def average(self, out: storage.Out | None = None, calibrate: bool | None = None) -> Run:
-        """Ten networks of the best setting, each trained without one fold, predicting as one."""
+        """Ten networks of the best setting, each trained without one fold, predicting as one.
+
+        Text and images get five.
+        """
         return self._shipped("average", out, calibrate)
 
     @property
@@ -220,7 +223,7 @@ class Study(Reported):
 
     def _contents(self) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
         results = self.results
-        shipped = self.run.outcomes if "shipped" in results else ()
+        shipped = self.run if "shipped" in results else None
         return results, examine.study_exhibits(self.command, self.board, self.diagnosis, shipped)
 
 

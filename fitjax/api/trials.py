@@ -144,7 +144,7 @@ def prepare(
         return Job(trial.setting.network, recipe.replace(seed=trial.seed), trial.split)
 
     groups = [
-        (number, population, loop.plan_for(population, problem.mesh, members))
+        (number, population, loop.plan_for(population, problem.hardware, members))
         for number, batch in enumerate(batches)
         for population in problem.populations([job(trial) for trial in batch])
     ]

@@ -13,7 +13,7 @@ from fitjax import config, files
 from fitjax.analysis import halving
 from fitjax.api import storage
 from fitjax.api.call import recorded
-from fitjax.api.problem import LARGE_ROWS, USUAL_SHARE, Problem, pose
+from fitjax.api.problem import USUAL_SHARE, Problem, pose
 from fitjax.api.scoreboard import Scoreboard
 from fitjax.api.space import Range, Space, corners, default_space, propose, read_space
 from fitjax.api.study import Design, Study, has_grown, study_folder
@@ -55,9 +55,9 @@ def tune(
         trials: How many settings to try.
         space: For each setting, a range `(low, high)` or a list of choices. A range above 0 that
             spans a factor of ten is searched on a log scale. By default: the rate, `l1`, `l2`,
-            `weight_decay`, `dropout` and `bins`, less any that you set.
+            `weight_decay`, `dropout`, and `bins` or a flip and a shift, less any that you set.
         wave: How many trials train together before Optuna hears their scores.
-        cv: By default 5 folds, or 3 on large data.
+        cv: By default 5 folds, or 3 on large data, text and images.
 
     >>> from fitjax import Linear
     >>> study = tune(Linear(), "sklearn:wine", trials=8, space={"l2": (1e-4, 1.0)}, epochs=20)
@@ -83,7 +83,7 @@ def tune(
     check_apart(searched, keywords, "the space")
     problem = _with_defaults(problem)
     if cv is None:
-        cv = problem.folds_up_to(3 if len(problem.rows) > LARGE_ROWS else 5)
+        cv = problem.folds_up_to(problem.budget.cv)
     settings = [problem.setting(point) for point in [{}, *corners(searched)]]
     folds = folds_for(problem, settings, cv, repeats, seeds).on_equal_rows()
     check_size(trials * len(folds) * folds.seeds_per_fold)
@@ -110,8 +110,10 @@ def _with_defaults(problem: Problem) -> Problem:
     recipe = problem.recipe
     if "schedule" not in {**problem.call.options, **recipe.changes()}:
         recipe = recipe.replace(schedule="cosine")
-    if len(problem.rows) > LARGE_ROWS:
-        recipe = recipe.replace(epochs=recipe.epochs or LARGE_EPOCHS)
+    if problem.is_large:
+        epochs = problem.budget.epochs(len(problem.rows), problem.setting({}).recipe.step_rows)
+        is_table = problem.data.schema.kind == "table"
+        recipe = recipe.replace(epochs=recipe.epochs or (LARGE_EPOCHS if is_table else epochs))
     return dataclasses.replace(problem, recipe=recipe)
 
 
@@ -196,6 +198,6 @@ def _as_given(problem: Problem, space: Space) -> dict[str, Any]:
     return {
         name: getattr(net.source, name.removeprefix("model."))
         if name.startswith("model.")
-        else getattr(recipe, name)
+        else (vars(recipe) | recipe.flat())[name]
         for name in space
     }

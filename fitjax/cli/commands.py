@@ -2,9 +2,9 @@
 
 import dataclasses
 import hashlib
-import os
 import pkgutil
 import platform
+import re
 import shlex
 import signal
 import sys
@@ -15,8 +15,9 @@ from typing import Any
 
 import fitjax as fj
 from fitjax import files
-from fitjax.cli.options import COMMANDS, parse
+from fitjax.cli.options import COMMANDS, parse, with_imports
 from fitjax.errors import DataWarning, InputError, TrainingError, unknown
+from fitjax.wording import printable
 
 BAD_INPUT, FAILED = 2, 1
 
@@ -69,20 +70,21 @@ def _train(command: str, options: dict[str, Any]) -> int:
     as_json, out, source = options.pop("json", False), options.pop("out", None), options.pop("data")
     call = Call(command, dict(options), source, in_shell=True)
     data = fj.load_data(source, **{k: options.pop(k) for k in DATA_KEYWORDS if k in options})
+    for note in data.notes:
+        print(f"fitjax: {printable(note)}", file=sys.stderr)
     if out is None:
         # Named for the run, so that the same command finds it again and another never does.
         same = sorted(
-            (name, value) for name, value in options.items() if name not in ("mesh", "trials")
+            (name, value)
+            for name, value in options.items()
+            if name not in ("mesh", "memory", "trials")
         )
         digest = hashlib.sha256(repr((same, data.digest())).encode()).hexdigest()
         out = Path("runs", f"{data.name}-{command}-{digest[:8]}")
-    own = options.pop("model.name", "mlp")
-    for name in ("optimizer", "schedule"):
-        if ":" in str(options.get(name)):
-            options[name] = _import(options[name])
+    own, options = options.pop("model.name", ""), with_imports(options, _import)
 
     function = getattr(fj, "cross_validate" if command == "cv" else command)
-    folder = function(_model(own), data, out=out, call=call, **options).path
+    folder = function(_model(own) if own else None, data, out=out, call=call, **options).path
     results = Saved(folder).results
     again = ["fitjax", "predict", str(out), str(source), *(["--model", own] if ":" in own else [])]
     saved = f"Report: {Path(out, 'report.html')}\nTo use the model:\n  {shlex.join(again)}"
@@ -117,8 +119,10 @@ def _report(command: str, options: dict[str, Any]) -> int:
 
 
 def _predict(command: str, options: dict[str, Any]) -> int:
+    import numpy as np
     import pandas as pd
 
+    from fitjax.data.readers import read_source
     from fitjax.report.tables import csv_bytes
 
     output = Path(options["output"]).expanduser() if "output" in options else None
@@ -127,11 +131,14 @@ def _predict(command: str, options: dict[str, Any]) -> int:
     if output and output.resolve() == Path(options["data"]).expanduser().resolve():
         raise InputError(f"The predictions would replace {output}. Give `--output` another name.")
     run = _load(options)
-    outputs = run.outputs(options["data"])
+    source = read_source(options["data"], like=run.layout.schema)
+    outputs = run.outputs(source.inputs)
     columns = {"prediction": run.task.predictions(outputs)}
     if run.task.classes:
         names = [f"probability_{label}" for label in run.task.classes]
         columns |= zip(names, run.task.probabilities(outputs).T, strict=True)
+    if source.files:
+        columns["file"] = np.array(source.files)
     table = csv_bytes(pd.DataFrame(columns))
     if output:
         files.write(output, table)
@@ -158,11 +165,12 @@ def _load(options: dict[str, Any]) -> "fj.Run":
 def _model(name: str) -> Any:
     import flax.linen as nn
 
-    from fitjax.models.dense import BUILT_IN
+    from fitjax.models.built_in import BUILT_IN
 
-    if ":" not in name and name.lower() not in BUILT_IN:
+    known = {key.replace("_", ""): model for key, model in BUILT_IN.items()}
+    if ":" not in name and (spelling := re.sub("[-_]", "", name.lower())) not in known:
         raise unknown("model", name, [*BUILT_IN, "package.module:name"])
-    model = _import(name) if ":" in name else BUILT_IN[name.lower()]
+    model = _import(name) if ":" in name else known[spelling]
     if not (isinstance(model, type) and issubclass(model, nn.Module)):
         return model
     try:
@@ -184,6 +192,5 @@ def _use_compilation_cache() -> None:
     import jax
 
     if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
-        cache = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")).expanduser()
-        jax.config.update("jax_compilation_cache_dir", str(cache / "fitjax" / platform.node()))
+        jax.config.update("jax_compilation_cache_dir", str(files.cache_folder() / platform.node()))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

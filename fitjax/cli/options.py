@@ -3,13 +3,15 @@
 import argparse
 import dataclasses
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
 import jsonargparse
 import yaml
 
-from fitjax.config import DEFAULTS, Recipe
+from fitjax.augmentations import read_augment
+from fitjax.config import Recipe, is_setting
 from fitjax.errors import InputError, unknown
 
 COMMANDS = {
@@ -22,7 +24,7 @@ COMMANDS = {
     "tune": "search for the best recipe, and score it on locked test rows",
     "diagnose": "give the verdict on a saved run, or on another trainer's CSV log",
     "report": "write a saved run's report again, or its figures as PDF or SVG",
-    "predict": "predict each row of a table with a saved run",
+    "predict": "predict each row of a table, or each image, with a saved run",
     "evaluate": "score a saved run on labelled rows",
 }
 WORDS: dict[str, Any] = {"nargs": "+", "action": "extend"}
@@ -55,9 +57,14 @@ DATA: Flags = {
     "drop": (WORDS, "columns to leave out"),
     "keep": (WORDS, "columns to use although they look like ids"),
     "categorical": (WORDS, "columns to read as categories although they hold numbers"),
+    "text": (WORDS, "columns to read as words although they are short"),
+    "encoding": ({"type": str}, "of words: multi_hot (the default), tfidf or sequence"),
+    "max_words": ({"type": int}, "how many of the commonest words are used (default: 10000)"),
+    "max_length": ({"type": int}, "of a sequence (default: the longest, up to 256)"),
+    "image_size": ({"nargs": "+", "type": int}, "a side, or a height and a width, to resize to"),
     "groups": ({"type": str}, "a column whose groups stay on one side of every split"),
     "time": ({"type": str}, "a column by which held-out rows are later than training rows"),
-    "split": ({"type": str}, "a column that says train, validation or test"),
+    "split": ({"type": str}, "a column that says train, validation or test; or TFDS splits"),
     "sample_weight": ({"type": str}, "a column of weights for the training loss"),
     "header": (SWITCH, "whether the first row names the columns, to overrule the guess"),
     "decimal": ({"type": str}, "the decimal mark, where the numbers do not show it"),
@@ -65,8 +72,11 @@ DATA: Flags = {
     "test": ({"type": _value}, "share locked away (default: 0.2 in compare and tune, else none)"),
 }
 MODEL: Flags = {
-    "model.name": ({"type": str}, "or --model: mlp (default), linear, or package.module:name"),
-    "model.hidden": (WORDS, "the width of each hidden layer (default: 64 64)"),
+    "model.name": (
+        {"type": str},
+        "or --model: mlp, linear, cnn, resnet, mini_xception or package.module:name",
+    ),
+    "model.hidden": (WORDS, "the width of each hidden layer (default for a table: 64 64)"),
     "model.activation": ({"type": str}, "relu (the default), gelu, silu, tanh, ..."),
     "model.initializer": (
         {"type": str},
@@ -104,6 +114,10 @@ OUTPUT: Flags = {
     "metrics": (WORDS, "more metrics to record each epoch"),
     "calibrate": (SWITCH, "fit a temperature, so that the probabilities are honest"),
     "mesh": ({"nargs": 2, "type": int}, "devices for members, and for each batch"),
+    "memory": (
+        {"type": _value},
+        "data larger than this, as in 4GB, is streamed (default: a quarter)",
+    ),
     **JSON,
 }
 OWN_MODEL: Flags = {"model.name": ({"type": str}, "or --model: your own, as package.module:name")}
@@ -141,7 +155,11 @@ def parse(command: str, words: list[str]) -> dict[str, Any]:
         if uses_run:
             parser.add_argument("data", help="the rows to read")
     else:
-        parser.add_argument("data", nargs="?", help="a table, an .npz, sklearn:NAME or openml:NAME")
+        parser.add_argument(
+            "data",
+            nargs="?",
+            help="a table, a folder of images, an .npz, sklearn:NAME, openml:NAME or tfds:NAME",
+        )
         groups["output"] = {"config": ({"type": str}, "a YAML file of these options"), **OUTPUT}
         # A user's own model may have any fields.
         own = [found[1] for word in words if (found := re.match(r"--(model\.\w+)", word))]
@@ -155,6 +173,12 @@ def parse(command: str, words: list[str]) -> dict[str, Any]:
             group.add_argument(*names, **kind, **shown, default=argparse.SUPPRESS, help=help)
 
     words = [re.sub(r"^--model(?==|$)", "--model.name", word) for word in words]
+    # `--augment.zoom 0.2` is `--augment zoom=0.2`.
+    words = (
+        re.sub(r"(^|\0)--augment\.(\w+)[=\0]", r"\1--augment=\2=", "\0".join(words)).split("\0")
+        if words
+        else []
+    )
     if nested := [word for word in words if word.startswith(("--grid.", "--space."))]:
         raise InputError(f"Write {nested[0]} as in `--grid l2=0,1e-3`.")
     options = dict(parser.parse_args(words).items())
@@ -164,6 +188,8 @@ def parse(command: str, words: list[str]) -> dict[str, Any]:
         del options["data"]
     for name in {"grid", "space"} & options.keys():
         options[name] = _grid(options[name])
+    if "augment" in options:
+        options["augment"] = _augment(options["augment"])
     if "values" in options:
         values = _value(f"[{','.join(options['values'])}]")
         options["values"] = values[0] if len(values) == 1 else values
@@ -180,15 +206,25 @@ def parse(command: str, words: list[str]) -> dict[str, Any]:
         raise InputError(f"Name the data, as in `fitjax {command} table.csv --target COLUMN`.")
     if command == "sweep" and "grid" not in options:
         raise InputError("A sweep needs values to try, as in `--grid l2=0,1e-3 dropout=0,0.5`.")
-    functions = ("optimizer", "schedule")  # these may name imports, which are checked later
-    Recipe(
-        **{
-            k: v
-            for k, v in options.items()
-            if k in DEFAULTS and not (k in functions and ":" in str(v))
-        }
+    # What a name imports is checked once it is imported.
+    Recipe().replace(
+        **with_imports({k: v for k, v in options.items() if is_setting(k)}, lambda _: print)
     )
     return options
+
+
+def with_imports(options: dict[str, Any], load: Callable[[str], Any]) -> dict[str, Any]:
+    """The options, with a function in place of each `package.module:name` in the recipe."""
+
+    def loaded(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: loaded(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(loaded, value))
+        return load(value) if isinstance(value, str) and ":" in value else value
+
+    functions = options.keys() & {"optimizer", "schedule", "augment"}
+    return options | {name: loaded(options[name]) for name in functions}
 
 
 def read_config(path: Path, known: Flags) -> dict[str, Any]:
@@ -205,7 +241,7 @@ def read_config(path: Path, known: Flags) -> dict[str, Any]:
     config |= {f"model.{name}": value for name, value in fields.items()}
     options = {}
     for name, value in config.items():
-        if name == "config" or not (name in known or str(name).startswith("model.")):
+        if name == "config" or not (name in known or str(name).startswith(("model.", "augment."))):
             raise InputError(f"In {path}: {unknown('option', name, known.keys() - {'config'})}")
         kind = known[name][0].get("type") if name in known else None
         if value is not None or kind is _value:  # else the key was left blank
@@ -234,9 +270,21 @@ def _groups(command: str) -> dict[str, Flags]:
 
 def _flag(field: dataclasses.Field[Any]) -> tuple[dict[str, Any], str]:
     # The recipe checks the values, and says more about a wrong one than a parser could.
-    kind = SWITCH if field.type is bool else {"type": _value}
+    kind = SWITCH if field.type is bool else WORDS if field.name == "augment" else {"type": _value}
     default = "" if field.default is None else f" (default: {field.default})"
     return kind, field.metadata["help"].replace("%", "%%") + default
+
+
+def _augment(words: list[str]) -> dict[str, Any] | None:
+    found: dict[str, Any] = {}
+    for word in words:
+        if word.startswith("{") or word in ("none", "None", "true", "false"):
+            given = _value(word)
+            found |= given if isinstance(given, dict) else read_augment(given) or {}
+            continue
+        for name, _, value in (each.partition("=") for each in word.split(",")):
+            found |= {"function": name} if ":" in name else {name: _value(value or "true")}
+    return found or None
 
 
 def _grid(words: list[str]) -> Any:

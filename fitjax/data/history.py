@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from fitjax.data.columns import as_numbers
+from fitjax.data.readers import read_source
 from fitjax.data.schema import named
-from fitjax.data.sources import read_source
 from fitjax.errors import InputError, listing
 
 # In order of preference, without case or separators: Keras', fitjax's, Lightning's, and others'.

@@ -1,11 +1,7 @@
-"""From columns to a model's inputs.
-
-The `Layout` (which columns, which category levels) is shared by all members, and is fitted
-without the test rows. A `Scaler` belongs to one split, and is fitted on its training rows alone.
-"""
+"""`Layout`: which columns, levels and words there are. Test rows have no say in it."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,54 +11,28 @@ from fitjax.config import MOST_BINS
 from fitjax.data.columns import find_levels, is_id, level_keys
 from fitjax.data.dataset import Dataset
 from fitjax.data.labels import origin_of
-from fitjax.data.schema import Inputs, Schema
+from fitjax.data.schema import WORDY, Inputs, Schema
+from fitjax.data.stored import Stored, blocks, sample
+from fitjax.data.text import Documents, read_documents
 from fitjax.errors import InputError, listing
 from fitjax.metrics import Array
-from fitjax.tasks import Task
+from fitjax.sparse import Bags
 
 MOST_LEVELS = 100
 MOST_BINNED = 500  # number columns
+USUAL_WORDS, USUAL_LENGTH = 10_000, 256
+PADDING, UNKNOWN, FIRST_WORD = range(3)  # ids in a sequence
 
 
 class Encoded(NamedTuple):
     """Rows in their compact form, as they sit on the device."""
 
-    numbers: Array  # (rows, ...), NaN where missing
+    numbers: Array  # (rows, ...), NaN where missing. On the host they may be `Stored`.
     codes: Array  # (rows, categories): a level's place in its column, or -1
+    words: Bags | None = None
 
     def take(self, rows: Any) -> "Encoded":
-        return Encoded(self.numbers[rows], self.codes[rows])
-
-
-class Scaler(NamedTuple):
-    fill: Array  # for missing numbers
-    center: Array
-    scale: Array  # multiplies; 0 for a column that was constant in training
-    level_column: Array  # for each one-hot input, its column among the codes
-    level_code: Array  # and the code that turns it on; none does if training never saw it
-    bin_column: Array  # for each ramp, its column among the numbers
-    bin_start: Array
-    bin_slope: Array  # 0 for a bin that training left empty
-    target_center: Array
-    target_deviation: Array
-
-    def inputs(self, rows: Encoded) -> Array:
-        """The scaled numbers, then a one-hot block for each category, then any ramps."""
-        xp = rows.numbers.__array_namespace__()
-        numbers = rows.numbers.astype("float32")
-        numbers = xp.where(xp.isnan(numbers), self.fill[None], numbers)
-        parts = [(numbers - self.center[None]) * self.scale[None]]
-        if self.level_code.size:
-            levels = rows.codes[:, self.level_column] == self.level_code[None]
-            parts.append(levels.astype("float32"))
-        if self.bin_column.size:
-            ramps = (numbers[:, self.bin_column] - self.bin_start[None]) * self.bin_slope[None]
-            parts.append(ramps.clip(0, 1) - 0.5 * xp.sign(self.bin_slope)[None])
-        return xp.concatenate(parts, axis=1) if len(parts) > 1 else parts[0]
-
-    def outputs(self, raw: Array) -> Array:
-        """From the units that the model was trained in to the user's."""
-        return raw * self.target_deviation + self.target_center
+        return Encoded(*(None if part is None else part[rows] for part in self))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,18 +45,42 @@ class Layout:
         origins: Subtracted from each number column before it is rounded to float32.
         distinct: How many values each number column of a table takes, up to what bins can use.
         left_out: The reason for each column that is not used.
+        words: The dictionary, from which each split takes its commonest.
+        length: Of a sequence.
+        white: For images, the value of a full pixel: 255 or 1.
     """
 
     schema: Schema
-    levels: Mapping[str, tuple[str, ...]]
-    origins: tuple[float, ...]
-    distinct: tuple[int, ...]
-    left_out: Mapping[str, str]
+    levels: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
+    origins: tuple[float, ...] = ()
+    distinct: tuple[int, ...] = ()
+    left_out: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    words: tuple[Any, ...] = ()
+    length: int | None = None
+    white: float | None = None
 
     @property
     def features(self) -> list[str]:
         """The columns in the order of the model's inputs: numbers, then categories."""
-        return [*(name for name in self.schema.features if name not in self.levels), *self.levels]
+        return [*self.schema.named("number"), *self.levels]
+
+    @property
+    def encoding(self) -> str | None:
+        """Of the words. A sparse matrix keeps its `values` unless the user says otherwise."""
+        usual = "values" if self.schema.named("sparse") else "multi_hot"
+        return (self.schema.encoding or usual) if self.schema.kind == "text" else None
+
+    @property
+    def dictionary(self) -> int:
+        return self.schema.shape[0] if self.schema.named("sparse") else len(self.words)  # type: ignore[index]
+
+    @property
+    def word_inputs(self) -> int:
+        """How many words are told apart. Ids that the user gave for a sequence stay as they are."""
+        usual = self.dictionary if self.schema.named("sparse") else USUAL_WORDS
+        return min(
+            (self.schema.max_words or usual) - FIRST_WORD * bool(self.length), self.dictionary
+        )
 
     def bin_counts(self, bins: int | None) -> np.ndarray:
         """The ramps of each number column. One with two values is a ramp already."""
@@ -94,10 +88,12 @@ class Layout:
         return np.minimum(distinct - 1, bins or 0) * (distinct > 2)
 
     def feature_of_input(self, bins: int | None = None) -> np.ndarray:
-        """For each input, its place in `features`."""
+        """For each input, its place in `features`. Each word is one more, after those."""
         widths = [len(self.levels[name]) if name in self.levels else 1 for name in self.features]
-        counts = (widths, self.bin_counts(bins))
-        return np.concatenate([np.repeat(np.arange(len(each)), each) for each in counts])
+        columns = [
+            np.repeat(np.arange(len(each)), each) for each in (widths, self.bin_counts(bins))
+        ]
+        return np.concatenate([*columns, len(widths) + np.arange(self.word_inputs)]).astype(int)
 
     def shape(self, bins: int | None = None) -> tuple[int, ...]:
         """The shape of one row as the model gets it."""
@@ -106,31 +102,89 @@ class Layout:
                 f"`bins` needs a table with 1 to {MOST_BINNED} columns of numbers, some with more "
                 "than two values. Leave it out."
             )
-        return (not bins and self.schema.shape) or (len(self.feature_of_input(bins)),)
+        if self.length:
+            return (self.length,)
+        is_as_given = self.schema.shape and not bins and self.schema.kind != "text"
+        return self.schema.shape if is_as_given else (len(self.feature_of_input(bins)),)  # type: ignore[return-value]
 
-    def encode(self, inputs: Inputs) -> Encoded:
-        """Encode rows that conform to the schema."""
-        codes = np.empty((len(inputs), len(self.levels)), np.int8)
+    def describe(self) -> dict[str, Any]:
+        """For the results."""
+        words = {
+            "columns": self.schema.named(*WORDY),
+            "encoding": self.encoding,
+            "words": self.word_inputs,
+        }
+        return {"kind": self.schema.kind, "shape": self.shape(), **(words if self.encoding else {})}
+
+    def vocabulary(self, places: np.ndarray) -> list[Any]:
+        """The words at a scaler's places in the dictionary. A sparse matrix's are its columns."""
+        return [self.words[place - 1] if self.words else place - 1 for place in places.tolist()]
+
+    def feature_names(self, places: np.ndarray) -> list[str]:
+        """`features`, and then the words."""
+        return [*self.features, *(f"\u201c{word}\u201d" for word in self.vocabulary(places))]
+
+    def encode(self, inputs: Inputs, documents: Documents | None = None) -> Encoded:
+        """Encode rows that conform to the schema. `documents` spares reading their words again."""
+        codes = np.empty((inputs.shape[0], len(self.levels)), np.int8)
         for column, (name, levels) in enumerate(self.levels.items()):
             codes[:, column] = find_levels(level_keys(inputs[name]), levels)
+        if self.schema.named("sparse"):
+            return Encoded(codes.astype(np.float32), codes, self._bags([inputs]))
+        words = None
         if isinstance(inputs, pd.DataFrame):
-            inputs = inputs[self.features[: len(self.origins)]].to_numpy(np.float64)
-        numbers = inputs - np.asarray(self.origins) if any(self.origins) else inputs
-        return Encoded(numbers if numbers.dtype == np.uint8 else numbers.astype(np.float32), codes)
+            if self.schema.kind == "text":
+                words = self._words(documents or read_documents(inputs[self.schema.named(*WORDY)]))
+            inputs = inputs[self.schema.named("number")].to_numpy(np.float64)
+        elif self.white and _white(inputs, np.arange(len(inputs))) not in (None, self.white):
+            raise InputError(
+                f"The model learnt from pixels that reach {self.white:g}, and these are on another "
+                "scale. Give them as training got them."
+            )
+        if isinstance(inputs, Stored):
+            return Encoded(dataclasses.replace(inputs, convert=self._compact), codes)
+        return Encoded(self._compact(inputs), codes, words)
+
+    def _compact(self, numbers: np.ndarray) -> np.ndarray:
+        numbers = numbers - np.asarray(self.origins) if any(self.origins) else numbers
+        return numbers if numbers.dtype == np.uint8 else numbers.astype(np.float32, copy=False)
+
+    def _words(self, documents: Documents) -> Bags:
+        if not self.length:
+            return self._bags(documents.counts(self.words))
+        if self.words:
+            return self._bags(documents.in_order(documents.within(self.words), len(self.words) + 1))
+        ids, most = documents.words.to_numpy(), self.schema.max_words or 2**31 - 2
+        return self._bags(documents.in_order(np.where(ids < most, ids, UNKNOWN), most))
+
+    def _bags(self, matrices: Iterable[Any]) -> Bags:
+        with_counts = self.encoding in ("tfidf", "values")
+        return Bags.of(matrices, with_counts, self.encoding == "tfidf", self.length)
 
 
-def fit_layout(data: Dataset, rows: np.ndarray) -> Layout:
-    inputs = data.take(rows)
-    if isinstance(inputs, np.ndarray):
-        flat = inputs.reshape(-1, inputs.shape[-1])
-        origins = (
-            origin_of(flat.astype(np.float64)) if flat.itemsize > 1 else np.zeros(flat.shape[1])
-        )
-        return Layout(data.schema, {}, tuple(origins.tolist()), _distinct(inputs), {})
+def fit_layout(data: Dataset, rows: np.ndarray) -> tuple[Layout, Encoded]:
+    """The layout of these rows, and all of the data in it."""
+    schema, documents = data.schema, None
+    if schema.named("sparse"):
+        layout = Layout(schema)
+    elif schema.kind == "images":
+        layout = Layout(schema, white=_white(data.inputs, rows) or 1.0)
+    elif not isinstance(data.inputs, pd.DataFrame):
+        layout = Layout(schema, {}, *_about_numbers(data.inputs, rows))
+    else:
+        layout = _table_layout(data, rows)
+        if wordy := layout.schema.named(*WORDY):
+            documents = read_documents(data.inputs[wordy])
+            layout = _with_words(layout, documents, rows)
+    return layout, layout.encode(data.inputs, documents)
 
-    left_out = {}
+
+def _table_layout(data: Dataset, rows: np.ndarray) -> Layout:
+    inputs, left_out = data.inputs[data.schema.named("number", "category")].iloc[rows], {}  # type: ignore[union-attr]
     for name, values in inputs.items():
-        if values.isna().all():
+        if data.schema.encoding == "sequence":
+            left_out[name] = "no part of a sequence"
+        elif values.isna().all():
             left_out[name] = "empty"
         elif name not in data.keep and is_id(values):
             left_out[name] = "id-like"
@@ -138,77 +192,49 @@ def fit_layout(data: Dataset, rows: np.ndarray) -> Layout:
     if not kinds:
         raise InputError(
             f"No column is left to predict from: {listing(left_out)} are empty or look like ids. "
-            "List those that are real features under `keep`."
+            "List those that are real features under `keep`, or under `text`."
         )
+    schema = dataclasses.replace(data.schema, features=kinds)
     levels = {
         name: tuple(sorted(level_keys(inputs[name]).value_counts().index[:MOST_LEVELS]))
-        for name, kind in kinds.items()
-        if kind == "category"
+        for name in schema.named("category")
     }
-    numbers = inputs[[name for name in kinds if name not in levels]].to_numpy(np.float64)
-    schema = dataclasses.replace(data.schema, features=kinds)
-    return Layout(schema, levels, tuple(origin_of(numbers).tolist()), _distinct(numbers), left_out)
+    numbers = inputs[schema.named("number")].to_numpy(np.float64)
+    return Layout(schema, levels, *_about_numbers(numbers, np.arange(len(rows))), left_out)
 
 
-def _distinct(numbers: np.ndarray) -> tuple[int, ...]:
-    if numbers.ndim != 2 or numbers.shape[1] > MOST_BINNED:
-        return ()
-    counts = [np.count_nonzero(~np.isnan(pd.unique(column))) for column in numbers.T]
-    return tuple(min(int(count), MOST_BINS + 1) for count in counts)
+def _with_words(layout: Layout, documents: Documents, rows: np.ndarray) -> Layout:
+    schema, longest = layout.schema, int(documents.lengths[rows].max())
+    if not longest:
+        raise InputError(f"There is no word in {listing(schema.named(*WORDY))}. Check the rows.")
+    if schema.encoding != "sequence":
+        return dataclasses.replace(layout, words=documents.dictionary(rows))
+    words = () if schema.named("tokens") else documents.dictionary(rows)
+    length = schema.max_length or min(longest, USUAL_LENGTH)
+    return dataclasses.replace(layout, words=words, length=length)
 
 
-def fit_scaler(
-    layout: Layout,
-    task: Task,
-    train: Encoded,
-    targets: np.ndarray,
-    standardize: bool,
-    bins: int | None,
-) -> Scaler:
-    """Impute with the mean, then scale as `StandardScaler` does, per index of the last axis."""
-    axes = tuple(range(train.numbers.ndim - 1))
-    present = ~np.isnan(train.numbers)
-    total = train.numbers.sum(axes, np.float64, where=present)
-    mean = total / present.sum(axes).clip(1)
-    filled = np.where(present, train.numbers, mean.astype(np.float32))
-    varies = filled.max(axes) > filled.min(axes)
-    deviation = np.where(varies, filled.std(axes, np.float64), np.inf)
-
-    sizes = [len(levels) for levels in layout.levels.values()]
-    level_column = np.repeat(np.arange(len(sizes)), sizes)
-    seen = [np.isin(np.arange(size), train.codes[:, i]) for i, size in enumerate(sizes)]
-    level_code = [code if was else -2 for column in seen for code, was in enumerate(column)]
-
-    def per_number(values: Any) -> np.ndarray:
-        return np.broadcast_to(values, train.numbers.shape[1:]).astype(np.float32)
-
-    counts = layout.bin_counts(bins)
-    edges = [_edges(filled[:, i], count) for i, count in enumerate(counts) if count]
-    widths = np.concatenate([[], *map(np.diff, edges)])
-    scales_target = standardize and not task.classes
-    return Scaler(
-        fill=per_number(mean),
-        center=per_number(mean if standardize else -np.asarray(layout.origins)),
-        scale=per_number(1 / deviation if standardize else 1),
-        level_column=level_column.astype(np.int32),
-        level_code=np.array(level_code, np.int8),
-        bin_column=np.repeat(np.arange(len(counts), dtype=np.int32), counts),
-        bin_start=np.concatenate([[], *(e[:-1] for e in edges)]).astype(np.float32),
-        bin_slope=(1 / np.where(widths > 1e-30, widths, np.inf)).astype(np.float32),
-        target_center=np.float32(targets.mean(dtype=np.float64) if scales_target else -task.origin),
-        target_deviation=np.float32((scales_target and targets.std(dtype=np.float64)) or 1),
-    )
+def _about_numbers(numbers: Any, rows: np.ndarray) -> tuple[tuple[float, ...], tuple[int, ...]]:
+    """`origins` and `distinct`."""
+    origins, distinct = np.zeros(width := numbers.shape[-1]), []
+    if width and numbers.dtype.itemsize > 1:
+        ends = [
+            extreme.reduce(block.reshape(-1, width))
+            for block in blocks(numbers, rows)
+            for extreme in (np.fmin, np.fmax)
+        ]
+        origins = origin_of(np.array(ends, np.float64))
+    if numbers.ndim == 2 and width <= MOST_BINNED:
+        distinct = [np.count_nonzero(~np.isnan(pd.unique(c))) for c in sample(numbers, rows).T]
+    return tuple(origins.tolist()), tuple(min(int(count), MOST_BINS + 1) for count in distinct)
 
 
-def _edges(values: np.ndarray, bins: int) -> np.ndarray:
-    """Quantiles, for the piecewise-linear encoding of Gorishniy et al. (2022).
-
-    No value counts for more than one bin's share, so a mostly zero column has bins for the rest.
-    """
-    distinct, counts = np.unique(values.astype(np.float64), return_counts=True)
-    if len(distinct) <= bins + 1:
-        return np.pad(distinct, (0, bins + 1 - len(distinct)), "edge")
-    weights = np.minimum(counts, len(values) / bins)
-    return np.quantile(
-        distinct, np.linspace(0, 1, bins + 1), method="inverted_cdf", weights=weights
+def _white(images: Any, rows: np.ndarray) -> float | None:
+    """Bytes reach 255, as do other numbers that look like them. None where they do not tell."""
+    if images.dtype == np.uint8:
+        return 255.0
+    pixels = sample(images, rows)
+    darkest, brightest = (extreme.reduce(pixels, axis=None) for extreme in (np.fmin, np.fmax))
+    return (
+        None if darkest < 0 else 255.0 if brightest > 128 else 1.0 if 0 < brightest <= 1 else None
     )

@@ -2,16 +2,19 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from fitjax.data.columns import as_categories, as_numbers, find_column
+from fitjax.data.stored import Stored, blocks
+from fitjax.data.text import as_text, as_tokens
 from fitjax.errors import InputError, listing
 
-Inputs: TypeAlias = pd.DataFrame | np.ndarray
-Kind = Literal["number", "category"]
+Inputs: TypeAlias = pd.DataFrame | np.ndarray | Stored  # or a SciPy CSR array
+Kind = Literal["number", "category", "text", "tokens", "sparse", "image"]
+WORDY = ("text", "tokens", "sparse")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +28,9 @@ class Schema:
         shape: The shape of a row, where the inputs were an array.
         decimal: The decimal mark, if the user stated it.
         has_names: Whether the source named its columns.
+        encoding: Of the words, if the user chose one.
+        max_words: Likewise, how many are told apart.
+        max_length: Likewise, of a sequence.
     """
 
     columns: tuple[str, ...]
@@ -33,6 +39,17 @@ class Schema:
     shape: tuple[int, ...] | None = None
     decimal: str | None = None
     has_names: bool = True
+    encoding: str | None = None
+    max_words: int | None = None
+    max_length: int | None = None
+
+    @property
+    def kind(self) -> Literal["table", "text", "images"]:
+        return "images" if self.named("image") else "text" if self.named(*WORDY) else "table"
+
+    def named(self, *kinds: str) -> list[str]:
+        """The features of these kinds."""
+        return [name for name, kind in self.features.items() if kind in kinds]
 
     def conform(self, inputs: Inputs) -> Inputs:
         """Take the features from new rows, in the order and with the types of training."""
@@ -42,16 +59,24 @@ class Schema:
         if isinstance(inputs, pd.DataFrame):
             frame = named(inputs)
             inputs = frame.apply(as_numbers, decimal=self.decimal).to_numpy(np.float64)
+        if (
+            self.kind == "images"
+            and inputs.ndim > 2
+            and _sides(inputs.shape[1:]) == _sides(self.shape)
+        ):
+            inputs = reshaped(inputs, self.shape)
         if inputs.shape[1:] != self.shape:
             raise InputError(
                 f"These rows have shape {inputs.shape[1:]}, but the model was trained on rows of "
                 f"shape {self.shape}. Give the same features, in the same order."
             )
-        return finite(inputs)
+        if self.named("sparse"):
+            return finite(as_sparse(inputs))
+        return finite(inputs.toarray() if is_sparse(inputs) else inputs)  # type: ignore[union-attr]
 
     def labels(self, inputs: Inputs) -> pd.Series:
         """The target column of new rows."""
-        if self.target is not None:
+        if self.target is not None and self.shape is None:
             frame = self._named(inputs)
             if self.target.lower() in map(str.lower, frame.columns):
                 return frame[find_column(self.target, frame.columns)]
@@ -75,7 +100,11 @@ class Schema:
             raise InputError(
                 f"The model reads a table, but these inputs have shape {inputs.shape}."
             )
-        frame = pd.DataFrame(inputs)
+        frame = as_frame(inputs)
+        if frame.shape[1] == 1 and len(self.features) == 1 and self.kind == "text":
+            frame = frame.set_axis(list(self.features), axis=1)  # a text needs no name
+        elif self.named("tokens") == list(self.features) and not has_names(frame):
+            frame = pd.DataFrame({self.named("tokens")[0]: list(frame.to_numpy())})
         by_number = self.has_names and self.features.keys() <= set(map(str, frame.columns))
         if has_names(frame) or (by_number and isinstance(inputs, pd.DataFrame)):
             return named(frame)
@@ -97,7 +126,64 @@ class Schema:
         cells = frame[name if name in frame.columns else alike[0]]
         if self.features[name] == "number":
             return as_numbers(cells, self.decimal)
-        return as_categories(cells)
+        return READERS[self.features[name]](cells)
+
+
+READERS = {"category": as_categories, "text": as_text, "tokens": as_tokens}
+
+
+def is_sparse(values: Any) -> bool:
+    return hasattr(values, "tocsr")
+
+
+def as_sparse(values: Any) -> Any:
+    from scipy import sparse
+
+    matrix = sparse.csr_array(values, dtype=np.float32, copy=True)
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def as_frame(inputs: Any) -> pd.DataFrame:
+    if is_sparse(inputs):
+        raise InputError("A sparse matrix has no named columns. Give a value for each row instead.")
+    return pd.DataFrame(inputs[:] if isinstance(inputs, Stored) else inputs)
+
+
+def select(inputs: Inputs, rows: np.ndarray) -> Inputs:
+    """Some rows, by a mask or by their places. Stored ones stay where they are."""
+    if isinstance(inputs, Stored):
+        return dataclasses.replace(inputs, rows=inputs.rows[rows])
+    return inputs.iloc[rows] if isinstance(inputs, pd.DataFrame) else inputs[rows]
+
+
+def joined(first: Inputs, second: Inputs) -> Inputs:
+    if isinstance(first, pd.DataFrame):
+        return pd.concat([first, second])
+    if is_sparse(first):
+        from scipy import sparse
+
+        return sparse.vstack([first, second], "csr")
+    is_stored = isinstance(first, Stored) or isinstance(second, Stored)
+    return Stored.of(first, second) if is_stored else np.concatenate([first, second])
+
+
+def is_image(shape: tuple[int, ...], dtype: np.dtype) -> bool:
+    """Rows with up to four channels; or with none, if they are bytes or a square."""
+    if len(shape) == 2:
+        return min(shape) > 1 and (dtype == np.uint8 or shape[0] == shape[1] >= 8)
+    return len(shape) == 3 and shape[2] <= 4
+
+
+def reshaped(inputs: Any, shape: tuple[int, ...]) -> Inputs:
+    if not isinstance(inputs, Stored):
+        return inputs.reshape(-1, *shape)
+    return dataclasses.replace(inputs, parts=tuple(p.reshape(-1, *shape) for p in inputs.parts))
+
+
+def _sides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return (*shape, 1)[:3] if len(shape) == 2 else shape
 
 
 def has_names(frame: pd.DataFrame) -> bool:
@@ -115,9 +201,19 @@ def named(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.set_axis(names, axis=1).reset_index(drop=True)
 
 
-def finite(array: np.ndarray) -> np.ndarray:
+def finite(array: Any) -> Any:
     """The array, if float32 can hold its values. NaN stands for a missing one."""
-    if array.dtype.kind == "f" and (bad := np.abs(array) > np.finfo(np.float32).max).any():
-        where = tuple(int(i) for i in np.argwhere(bad)[0])
-        raise InputError(f"The inputs hold {array[where]} at {where}. Replace it; NaN is imputed.")
+    if is_sparse(array):
+        if not np.isfinite(array.data).all():
+            raise InputError("The sparse matrix holds NaN or infinite values. Replace them.")
+        return array
+    first = 0
+    for block in blocks(array) if array.dtype.kind == "f" else ():
+        if (bad := np.abs(block) > np.finfo(np.float32).max).any():
+            row, *rest = map(int, np.argwhere(bad)[0])
+            raise InputError(
+                f"The inputs hold {block[bad][0]} at {(first + row, *rest)}. Replace it; NaN is "
+                "imputed."
+            )
+        first += len(block)
     return array

@@ -6,7 +6,8 @@ import numpy as np
 import optax
 
 from fitjax import keys, metrics
-from fitjax.data.layout import Encoded, Scaler
+from fitjax.data.layout import Encoded
+from fitjax.data.scaler import Scaler
 from fitjax.engine.state import Member, Shared, State, Status
 from fitjax.engine.step import Spec
 from fitjax.keys import Purpose
@@ -14,6 +15,7 @@ from fitjax.models.model import Weights
 from fitjax.models.network import Network
 
 PART = "val_loss/"  # and its number
+SETTLING_STEPS = 1_000  # after which batch statistics, at a momentum of 0.99, have lost their start
 
 
 def history_columns(spec: Spec) -> list[str]:
@@ -29,25 +31,43 @@ def predict(network: Network, weights: Weights, scaler: Scaler, rows: Encoded) -
     return scaler.outputs(network.model.apply(weights, scaler.inputs(rows), key, None)[0])
 
 
-def end_epoch(
-    spec: Spec, block: int, state: State, member: Member, shared: Shared
-) -> tuple[State, jax.Array]:
-    """The state for the next epoch, and this epoch's row of the history."""
-    hyper, share = member.hyper, member.share
+def measured_weights(spec: Spec, state: State, member: Member) -> Weights:
     key = member.key(Purpose.EVALUATE, state.epoch)
-    params = spec.method.evaluation_params(state.weights.params, state.optimizer, hyper, key)
-    weights = state.weights._replace(params=params)
+    params = spec.method.evaluation_params(state.weights.params, state.optimizer, member.hyper, key)
+    return state.weights._replace(params=params)
 
-    steps_per_epoch = -(-share.counts.train // spec.batch_size)
+
+def forward(
+    spec: Spec,
+    weights: Weights,
+    member: Member,
+    shared: Shared,
+    rows: jax.Array,
+    fed: jax.Array | None,
+) -> jax.Array:
+    return predict(spec.network, weights, member.share.scaler, shared.take(rows, fed))
+
+
+def end_epoch(
+    spec: Spec, block: int, state: State, member: Member, shared: Shared, outputs: jax.Array | None
+) -> tuple[State, jax.Array]:
+    """The state for the next epoch, and this epoch's row of the history.
+
+    It computes the `outputs`, on the sample and then the validation rows, unless it is given them.
+    """
+    hyper, share, weights = member.hyper, member.share, measured_weights(spec, state, member)
+
+    steps_per_epoch = -(-share.counts.train // spec.batches.size)
     last_step = (state.epoch + 1) * steps_per_epoch - 1
     record = {
-        "penalty": spec.optimizer.penalty(hyper, params),
+        "penalty": spec.optimizer.penalty(hyper, weights.params),
         "objective": state.objective / share.counts.train,
         "learning_rate": spec.rate(state, hyper, last_step, steps_per_epoch),
     }
     # Both sets are measured as one, under two masks, which halves what there is to compile.
     rows = jnp.concatenate([shared.rows.sample, shared.rows.validation], axis=1)[share.place]
-    outputs = _outputs(spec, block, weights, share.scaler, shared, rows)
+    if outputs is None:
+        outputs = _outputs(spec, block, weights, member, shared, rows)
     targets = shared.targets[rows]
     positions = np.arange(len(rows)) - np.array([[0], [shared.rows.sample.shape[1]]])
     counts = jnp.stack([share.counts.sample, share.counts.validation])[:, None]
@@ -75,6 +95,14 @@ def end_epoch(
         stops_early |= jnp.isfinite(jnp.array([rule.gl, rule.pq, rule.up])).any()
     if plateau is not None:
         plateau = spec.plateau(hyper).update(plateau, watched)
+    if spec.network.has_state:
+        # While the running statistics do worse than each batch's own, the curves say nothing.
+        in_training = (record["objective"] - record["penalty"]) * share.scaler.target_deviation**2
+        lags = (last_step < SETTLING_STEPS) & (record["train_loss"] > in_training)
+        held = stopper._replace(wait=jnp.int32(0), stopped=state.stopper.stopped)
+        stopper, prechelt, plateau = optax.tree.where(
+            lags, (held, state.prechelt, state.plateau), (stopper, prechelt, plateau)
+        )
     is_last = stopper.stopped | (state.epoch + 1 == hyper["epochs"])
     diverged |= stops_early & is_last & (stopper.best_epoch == 0)  # never a finite value to watch
     status = jnp.where(diverged, Status.DIVERGED.value, stopper.stopped * Status.STOPPED.value)
@@ -97,18 +125,18 @@ def end_epoch(
 def score(spec: Spec, block: int, state: State, member: Member, shared: Shared) -> jax.Array:
     """The outputs of the kept weights on the member's scored rows."""
     rows = shared.rows.scored[member.share.place]
-    return _outputs(spec, block, state.best, member.share.scaler, shared, rows)
+    return _outputs(spec, block, state.best, member, shared, rows)
 
 
 def _outputs(
-    spec: Spec, block: int, weights: Weights, scaler: Scaler, shared: Shared, rows: jax.Array
+    spec: Spec, block: int, weights: Weights, member: Member, shared: Shared, rows: jax.Array
 ) -> jax.Array:
     """Predict in even blocks of at most `block` rows, which bounds the memory."""
     blocks = -(-len(rows) // block)
     padded = jnp.pad(rows, (0, -len(rows) % blocks)).reshape(blocks, -1)
 
-    def forward(_: None, these: jax.Array) -> tuple[None, jax.Array]:
-        return None, predict(spec.network, weights, scaler, shared.inputs.take(these))
+    def one_block(_: None, these: jax.Array) -> tuple[None, jax.Array]:
+        return None, forward(spec, weights, member, shared, these, None)
 
-    _, outputs = jax.lax.scan(forward, None, padded, unroll=blocks == 1)
+    _, outputs = jax.lax.scan(one_block, None, padded, unroll=blocks == 1)
     return outputs.reshape(-1, *outputs.shape[2:])[: len(rows)]

@@ -11,13 +11,11 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from fitjax.engine.evaluate import history_columns
-from fitjax.engine.plan import Plan, make_plan
+from fitjax.engine.placed import Placed
+from fitjax.engine.plan import Hardware, Plan, make_plan
 from fitjax.engine.population import Population, take
-from fitjax.engine.program import by_member, compile_program, everywhere
-from fitjax.engine.state import Member, Rows, State, Status
+from fitjax.engine.state import Member, State, Status
 from fitjax.models.model import Weights
-from fitjax.paths import PyTree
 
 REPACK_SHARE = 0.75  # stopped members are dropped once the rest fit this share of the passes
 
@@ -70,26 +68,15 @@ class Hooks(NamedTuple):
     prune: Callable[[np.ndarray, dict[str, np.ndarray]], np.ndarray] | None = None
 
 
-class Pass(NamedTuple):
-    """The members of one call, on the devices. The last is repeated to fill the width."""
-
-    places: np.ndarray  # within the wave
-    members: Member
-    state: State
-
-
-def plan_for(
-    population: Population, mesh: tuple[int, int] | None, members: int | None = None
-) -> Plan:
+def plan_for(population: Population, hardware: Hardware, members: int | None = None) -> Plan:
     """Populations that are planned for one number of `members` can share a program."""
-    rows = Rows(*(indices.shape[1] for indices in population.shared.rows))
     thins_out = bool({"patience", "stop_rule"} & population.hyper.keys()) or members is not None
-    return make_plan(population.spec, members or len(population.jobs), rows, mesh, thins_out)
+    return make_plan(population, members or len(population.jobs), hardware, thins_out)
 
 
 def train(population: Population, plan: Plan, hooks: Hooks) -> Iterator[Outcome]:
     """Train every member, a wave at a time, and yield their outcomes in order."""
-    placed = _Placed(population, plan)
+    placed = Placed(population, plan)
     with ThreadPoolExecutor(plan.threads, "fitjax-pass") as pool:
         for first in range(0, len(population.jobs), plan.members_per_wave):
             members = population.members(slice(first, first + plan.members_per_wave))
@@ -116,61 +103,8 @@ def outcome_of(
     )
 
 
-class _Placed:
-    """A population's data on the devices, and the compiled calls that work on a pass."""
-
-    def __init__(self, population: Population, plan: Plan) -> None:
-        self.plan, self.columns = plan, history_columns(population.spec)
-        first_steps = [np.int32(i * plan.steps_per_call) for i in range(plan.calls_per_epoch)]
-        self.shared, self.given, self.first_steps = jax.device_put(
-            (population.shared, population.given, first_steps), everywhere(plan.mesh)
-        )
-        self.program = compile_program(population, plan)
-
-    def when_compiled(self) -> float:
-        """Wait for the training program, and return the time."""
-        self.program.advance.result(), self.program.end_epoch.result()
-        return time.monotonic()
-
-    def pack(self, members: Member, state: State | None, places: np.ndarray) -> Iterator[Pass]:
-        """Put the members at `places` into passes, with this state or else their first."""
-        width = self.plan.members_per_pass
-        for first in range(0, len(places), width):
-            these = places[np.arange(first, first + width).clip(max=len(places) - 1)]
-            placed = self._place(members, these)
-            if state is None:
-                yield Pass(these, placed, self.program.start.result()(placed, self.given))
-            else:
-                yield Pass(these, placed, self._place(state, these))
-
-    def run(self, this: Pass, epochs: int) -> tuple[Pass, np.ndarray, np.ndarray]:
-        """Train a pass for some epochs. Also returns their history, and each member's status."""
-        advance, end_epoch = self.program.advance.result(), self.program.end_epoch.result()
-        state, rows = this.state, []
-        for _ in range(epochs):
-            for first in self.first_steps:
-                state = advance(state, this.members, self.shared, first)
-            state, row = end_epoch(state, this.members, self.shared)
-            rows.append(row)
-        rows, status = jax.device_get((rows, state.status))
-        return this._replace(state=state), np.stack(rows), status
-
-    def score(self, members: Member, state: State) -> Iterator[np.ndarray]:
-        """Each member's outputs on its scored rows, with their padding."""
-        if self.program.score is None:
-            yield from np.empty((len(members.seed), 0))
-            return
-        for this in self.pack(members, state, np.arange(len(members.seed))):
-            yield from np.asarray(
-                self.program.score.result()(this.state, this.members, self.shared)
-            )
-
-    def _place(self, tree: PyTree, places: np.ndarray) -> PyTree:
-        return jax.device_put(take(tree, places), by_member(self.plan.mesh))
-
-
 def _train_wave(
-    placed: _Placed, members: Member, jobs: np.ndarray, pool: ThreadPoolExecutor, hooks: Hooks
+    placed: Placed, members: Member, jobs: np.ndarray, pool: ThreadPoolExecutor, hooks: Hooks
 ) -> Snapshot:
     plan, size, limit = placed.plan, len(members.seed), members.hyper["epochs"]
 
@@ -184,7 +118,8 @@ def _train_wave(
     passes = list(placed.pack(members, state if resumed else None, np.flatnonzero(live)))
 
     ended = np.full(size, Status.RUNNING, np.int8)  # by the host, so they must leave the devices
-    budget, started = members.hyper.get("time_budget", np.inf), placed.when_compiled()
+    placed.wait_until_compiled()
+    budget, started = members.hyper.get("time_budget", np.inf), time.monotonic()
 
     def epochs_left() -> int:
         return int(((limit - epoch) * live).sum())

@@ -59,13 +59,13 @@ class Optimizer:
         if self.proximal:
             chain = regularize.proximal_l1(chain, l1, step_size=step_size)
         if group_l1:
-            groups = np.array(self.groups)
+            groups = np.array(self.groups, int)
             chain = regularize.group_l1(chain, group_l1, step_size=step_size, groups=groups)
         return optax.chain(chain, regularize.max_norm(hyper.get("max_norm", {})))
 
     def penalty(self, hyper: Hyper, params: PyTree) -> jax.Array:
         plain = regularize.penalty(params, l1=hyper.get("l1", {}), l2=hyper.get("l2", {}))
-        groups = np.array(self.groups)
+        groups = np.array(self.groups, int)
         return plain + regularize.group_penalty(params, hyper.get("group_l1", {}), groups)
 
     def trace(self, params: PyTree) -> ClosedJaxpr:

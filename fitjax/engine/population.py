@@ -2,36 +2,30 @@
 
 import dataclasses
 import functools
-import math
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
 import numpy as np
-import pandas as pd
 
-from fitjax.config import PRECHELT_RULE, Recipe
-from fitjax.data.labels import encode_labels
-from fitjax.data.layout import Encoded, Layout, Scaler, fit_scaler
+from fitjax.config import Recipe
+from fitjax.data.layout import Encoded, Layout
+from fitjax.data.scaler import Scaler, fit_scaler
 from fitjax.data.splits import Split
+from fitjax.engine.batches import Batches
+from fitjax.engine.hyper import hyper_of, stack_hyper
 from fitjax.engine.optimizer import Optimizer
 from fitjax.engine.state import Hyper, Member, Rows, Share, Shared, bucket
 from fitjax.engine.step import Spec
-from fitjax.errors import InputError, listing
 from fitjax.fingerprint import fingerprint
 from fitjax.metrics import Metric
 from fitjax.models.model import Weights
 from fitjax.models.network import Network
-from fitjax.paths import PyTree, match, strengths_by_path
+from fitjax.paths import PyTree
 from fitjax.tasks import Task
 
-TRAIN_SAMPLE = 4096  # most rows on which `train_loss` is measured
-ADAMW_DECAY = 1e-4  # optax's default
-WARMUP_SHARE = 0.05
-# The value at which a traced setting is off, where that is not 0.
-NEUTRAL = {"class_weight": 1.0} | dict.fromkeys(
-    ("max_norm", "clip_norm", "patience", "stop_rule", "plateau", "time_budget"), math.inf
-)
+TRAIN_SAMPLE, IMAGE_SAMPLE = 4096, 1024  # most rows on which `train_loss` is measured
+MOST_PADDED = 2**22  # values. Copying more would cost as much as it spares in compiling.
 
 
 class Job(NamedTuple):
@@ -54,8 +48,9 @@ class Examples:
     sample_weight: np.ndarray | None
 
     def scaler(self, rows: np.ndarray, standardize: bool = True, bins: int | None = None) -> Scaler:
-        train = self.inputs.take(rows)
-        return fit_scaler(self.layout, self.task, train, self.targets[rows], standardize, bins)
+        return fit_scaler(
+            self.layout, self.task, self.inputs, self.targets, rows, standardize, bins
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,11 +87,12 @@ def populations(
     groups: dict[Spec, list[int]] = {}
     features = functools.cache(lambda bins: tuple(examples.layout.feature_of_input(bins).tolist()))
     for place, job in enumerate(jobs):
-        spec = _spec(job, examples.task, tuple(metrics), features(job.recipe.bins))
+        spec = _spec(job, examples, tuple(metrics), features(job.recipe.bins))
         groups.setdefault(spec, []).append(place)
 
     def padded(array: np.ndarray) -> np.ndarray:
-        return _pad(array, bucket(len(array)))
+        is_small = isinstance(array, np.ndarray) and array.size <= MOST_PADDED
+        return _pad(array, bucket(len(array))) if is_small else array
 
     data = (examples.inputs, examples.targets, examples.sample_weight)
     inputs, targets, sample_weight = jax.tree.map(padded, data)
@@ -104,7 +100,7 @@ def populations(
     result = []
     for spec, places in groups.items():
         spec = dataclasses.replace(
-            spec, own_code=own_code(spec.optimizer, spec.network, spec.task, metrics)
+            spec, own_code=own_code(spec.optimizer, spec.batches, spec.network, spec.task, metrics)
         )
         # Members on one split share its rows and its scaler.
         split_of = [
@@ -113,13 +109,23 @@ def populations(
         splits = {key: jobs[i].split for key, i in zip(split_of, places, strict=True)}
         for key in splits.keys() - scalers.keys():
             scalers[key] = examples.scaler(splits[key].train, *key[1:])
+        targets_of = {key: examples.targets[split.train] for key, split in splits.items()}
         place_of = {key: place for place, key in enumerate(splits)}
-        rows, shares = _stack_splits([*splits.values()], [scalers[key] for key in splits])
+        rows, shares = _stack_splits(
+            [*splits.values()],
+            [scalers[key] for key in splits],
+            IMAGE_SAMPLE if examples.layout.white else TRAIN_SAMPLE,
+        )
         population = Population(
             spec=spec,
             jobs=tuple(places),
             seeds=np.array([jobs[i].recipe.seed for i in places], np.uint32),
-            hyper=_stack_hyper([_hyper(jobs[i], spec, examples) for i in places]),
+            hyper=stack_hyper(
+                [
+                    hyper_of(jobs[i].recipe, spec, examples.layout, targets_of[key])
+                    for i, key in zip(places, split_of, strict=True)
+                ]
+            ),
             share_of=np.array([place_of[key] for key in split_of]),
             shares=shares,
             shared=Shared(inputs, targets, sample_weight, rows),
@@ -129,145 +135,50 @@ def populations(
     return result
 
 
-def own_code(optimizer: Optimizer, network: Network, task: Task, metrics: Sequence[Metric]) -> str:
-    """Fingerprints of a user's optimiser, schedule and metrics. Tracing them also checks them."""
+def own_code(
+    optimizer: Optimizer, batches: Batches, network: Network, task: Task, metrics: Sequence[Metric]
+) -> str:
+    """Fingerprints of a user's functions. Tracing them also checks them."""
     traces = [(task.trace(m), m.name, m.mode) for m in metrics if m not in task.metrics]
     prints = [fingerprint(*trace) for trace in traces]
     if callable(optimizer.kind) or callable(optimizer.schedule):
         prints.append(fingerprint(optimizer.trace(network.shapes.params)))
+    if batches.functions:
+        prints.append(
+            fingerprint(batches.trace(jax.ShapeDtypeStruct(network.inputs, network.dtype)))
+        )
     return " ".join(prints)
 
 
-def _spec(job: Job, task: Task, metrics: tuple[Metric, ...], features: tuple[int, ...]) -> Spec:
-    recipe = job.recipe
-    assert recipe.batch_size is not None
+def batches_of(recipe: Recipe, layout: Layout) -> Batches:
+    functions = tuple(filter(callable, (recipe.augment or {}).values()))
+    return Batches(recipe.step_rows, recipe.accumulate, recipe.shuffle, layout.white, functions)
+
+
+def _spec(
+    job: Job, examples: Examples, metrics: tuple[Metric, ...], features: tuple[int, ...]
+) -> Spec:
+    recipe, task = job.recipe, examples.task
     monitor, watched = task.find_monitor(recipe.monitor, metrics)
     kind = "adam" if recipe.optimizer == "adamw" else recipe.optimizer
     return Spec(
         network=job.network,
         task=task,
         optimizer=Optimizer(kind, recipe.schedule, recipe.nesterov, recipe.proximal, features),
-        batch_size=recipe.batch_size,
-        shuffle=recipe.shuffle,
+        batches=batches_of(recipe, examples.layout),
         metrics=metrics if watched in metrics else (*metrics, watched),
         monitor=monitor,
         parts=job.parts,
     )
 
 
-def _hyper(job: Job, spec: Spec, examples: Examples) -> Hyper:
-    """A member's traced settings, less those that are off."""
-    recipe, network, task = job.recipe, job.network, examples.task
-    assert recipe.epochs is not None
-    if not task.classes and (recipe.label_smoothing or recipe.class_weight is not None):
-        raise InputError(
-            "`label_smoothing` and `class_weight` need classes, but this task is regression. "
-            "Leave them out, or set `task` to classification."
-        )
-    decay = recipe.weight_decay
-    if decay is None and recipe.optimizer == "adamw":
-        decay = ADAMW_DECAY
-    hyper: Hyper = {"learning_rate": recipe.learning_rate, "epochs": recipe.epochs}
-    numbers = ("momentum", "clip_norm", "input_dropout", "input_noise", "label_smoothing")
-    for name in (*numbers, "time_budget"):
-        if getattr(recipe, name):
-            hyper[name] = getattr(recipe, name)
-    if recipe.schedule in ("warmup", "warmup_cosine"):
-        hyper["warmup_epochs"] = recipe.warmup_epochs or WARMUP_SHARE * recipe.epochs
-    if recipe.patience is not None:
-        no_baseline = math.inf if spec.stopper({}).mode == "min" else -math.inf
-        hyper |= {name: getattr(recipe, name) for name in ("patience", "min_delta", "watch_from")}
-        hyper["baseline"] = no_baseline if recipe.baseline is None else recipe.baseline
-        if rule := PRECHELT_RULE.fullmatch(recipe.stop_rule or ""):
-            name, threshold = filter(None, rule.groups())
-            hyper |= {"patience": math.inf, "stop_rule": {name.lower(): float(threshold)}}
-    if recipe.plateau_patience:
-        hyper["plateau"] = {"patience": recipe.plateau_patience, "factor": recipe.plateau_factor}
-    if recipe.class_weight is not None:
-        hyper["class_weight"] = class_weights(
-            recipe.class_weight, task, examples.targets[job.split.train]
-        )
-
-    per_layer = {
-        "l1": recipe.l1,
-        "l2": recipe.l2,
-        "weight_decay": decay,
-        "max_norm": recipe.max_norm,
-    }
-    for name, strength in per_layer.items():
-        if strength:
-            hyper[name] = strengths_by_path(strength, network.shapes.params)
-            if not hyper[name]:
-                raise InputError(
-                    f"`{name}` acts on weights named kernel or embedding, and this model has none. "
-                    f"Name them with a mapping, such as {name}={{'*': {strength}}}."
-                )
-    if recipe.group_l1:
-        hyper["group_l1"] = group_l1_by_path(recipe.group_l1, network)
-    hyper["dropout"] = _dropout(recipe.dropout, network)
-    return hyper
-
-
-def _dropout(rates: Any, network: Network) -> dict[str, float]:
-    if rates and not network.dropout:
-        raise InputError(
-            "`dropout` sets the rate of a model's Dropout layers, and this model runs none. Add "
-            "some after its hidden layers, or use `input_dropout`."
-        )
-    if rates is not None and not isinstance(rates, Mapping):
-        rates = dict.fromkeys(network.dropout, rates)
-    resolved = {**network.dropout, **match(rates or {}, network.dropout)}
-    return {path: rate for path, rate in resolved.items() if rate}
-
-
-def group_l1_by_path(strength: Any, network: Network) -> dict[str, float]:
-    kernels = network.input_kernels()
-    if isinstance(strength, Mapping):
-        return match(strength, kernels)
-    if (kernel := network.input_kernel()) is None:
-        raise InputError(
-            "`group_l1` acts on the kernel whose rows are the inputs, and this model has "
-            f"{len(kernels)} of that shape. Name it in a mapping, from: {listing(kernels)}."
-        )
-    return {kernel: strength}
-
-
-def class_weights(asked: Any, task: Task, train_targets: np.ndarray) -> np.ndarray:
-    classes = len(task.classes)
-    if isinstance(asked, str):  # scikit-learn's "balanced", from this member's rows
-        counts = np.bincount(train_targets, minlength=classes)
-        return len(train_targets) / (np.count_nonzero(counts) * counts.clip(1))
-    if isinstance(asked, Mapping):
-        weights = np.ones(classes)
-        weights[encode_labels(pd.Series(list(asked)), task)] = list(asked.values())
-        return weights
-    if len(asked) != classes:
-        raise InputError(
-            f"`class_weight` has {len(asked)} weights. Give one each for {listing(task.classes)}."
-        )
-    return np.asarray(asked)
-
-
-def _stack_hyper(hypers: Sequence[Hyper], neutral: Any = None) -> Hyper:
-    """Stack over members. Those that lack a setting get the value at which it is off."""
-    stacked: Hyper = {}
-    for name in dict.fromkeys(name for hyper in hypers for name in hyper):
-        example = next(hyper[name] for hyper in hypers if name in hyper)
-        off = NEUTRAL.get(name, 0) if neutral is None else neutral
-        if isinstance(example, dict):
-            stacked[name] = _stack_hyper([hyper.get(name, {}) for hyper in hypers], off)
-        else:
-            off = np.full(np.shape(example), off)
-            dtype = np.int32 if name == "epochs" else np.float32
-            stacked[name] = np.array([hyper.get(name, off) for hyper in hypers], dtype)
-    return stacked
-
-
-def _stack_splits(splits: Sequence[Split], scalers: Sequence[Scaler]) -> tuple[Rows, Share]:
+def _stack_splits(
+    splits: Sequence[Split], scalers: Sequence[Scaler], most_sampled: int
+) -> tuple[Rows, Share]:
     def sample(train: np.ndarray) -> np.ndarray:
-        if len(train) <= TRAIN_SAMPLE:
+        if len(train) <= most_sampled:
             return train
-        return np.sort(np.random.default_rng(0).choice(train, TRAIN_SAMPLE, replace=False))
+        return np.sort(np.random.default_rng(0).choice(train, most_sampled, replace=False))
 
     def stack(lists: Sequence[np.ndarray]) -> np.ndarray:
         length = bucket(max(1, *map(len, lists)))

@@ -3,8 +3,10 @@
 import dataclasses
 import functools
 import itertools
+import math
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple
 
 import chex
@@ -13,11 +15,12 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from fitjax.collector import collector_paused
-from fitjax.data.layout import Encoded, Scaler
+from fitjax.data.layout import Encoded
+from fitjax.data.scaler import Scaler
 from fitjax.engine import evaluate, step
 from fitjax.engine.plan import Plan
-from fitjax.engine.population import Population
-from fitjax.engine.state import Batch, State
+from fitjax.engine.population import Population, take
+from fitjax.engine.state import State
 from fitjax.engine.step import Spec
 from fitjax.models.model import Weights
 from fitjax.models.network import Network
@@ -33,9 +36,24 @@ class Program(NamedTuple):
 
     state: State
     start: Future[Any]  # (members, given weights) -> state
-    advance: Future[Any]  # (state, members, shared, first step) -> state
-    end_epoch: Future[Any]  # (state, members, shared) -> state, history rows
-    score: Future[Any] | None  # (state, members, shared) -> outputs
+    advance: Future[Any]  # (state, members, shared, first step, fed) -> state
+    end_epoch: Future[Any]  # (state, members, shared, outputs) -> state, history rows
+    # The rest exist only where the plan needs them.
+    score: Any = None  # (state, members, shared) -> outputs
+    order: Any = None  # (state, members, shared) -> the epoch's rows
+    measured_weights: Any = None  # (state, members) -> weights
+    forward: Any = None  # (weights, members, shared, rows, fed) -> outputs
+
+
+class Shape(NamedTuple):
+    """What of a plan, and of the data, a program is compiled for."""
+
+    mesh: Mesh
+    steps: int
+    block: int
+    measures_apart: bool
+    scores: bool
+    stream: jax.ShapeDtypeStruct | None  # (calls an epoch, *a row's numbers)
 
 
 def by_member(mesh: Mesh) -> NamedSharding:
@@ -49,66 +67,91 @@ def everywhere(mesh: Mesh) -> NamedSharding:
 def compile_program(population: Population, plan: Plan) -> Program:
     """Trace a population's program and start compiling it, unless that was done before."""
     one_pass = population.members(np.zeros(plan.members_per_pass, int))
+    shared, stream = population.shared, None
+    if plan.streams:
+        numbers, shared = shared.inputs.numbers, shared.with_numbers(None)
+        stream = jax.ShapeDtypeStruct((plan.calls_per_epoch, *numbers.shape[1:]), numbers.dtype)
     arguments = (
         _abstract(one_pass, by_member(plan.mesh)),
-        *_abstract((population.shared, population.given), everywhere(plan.mesh)),
+        *_abstract((shared, population.given), everywhere(plan.mesh)),
     )
-    shapes, structure = jax.tree.flatten(arguments)
-    spec, scores = population.spec, bool(population.shares.counts.scored.any())
-    return _compile(
-        spec, plan.mesh, plan.steps_per_call, plan.block, scores, structure, tuple(shapes)
-    )
+    leaves, structure = jax.tree.flatten(arguments)
+    scores = bool(population.shares.counts.scored.any())
+    shape = Shape(plan.mesh, plan.steps_per_call, plan.block, plan.measures_apart, scores, stream)
+    return _compile(population.spec, shape, structure, tuple(leaves))
 
 
 @functools.lru_cache(maxsize=32)
 @collector_paused()
-def _compile(
-    spec: Spec, mesh: Mesh, steps: int, block: int, scores: bool, structure: Any, shapes: Any
-) -> Program:
-    members, shared, given = jax.tree.unflatten(structure, shapes)
-    on_cpu = mesh.devices.flat[0].platform == "cpu"
+def _compile(spec: Spec, shape: Shape, structure: Any, leaves: Any) -> Program:
+    members, shared, given = jax.tree.unflatten(structure, leaves)
+    mesh, steps, block, measures_apart, scores, stream = shape
     # Each function compiles in the background while the next is traced.
     compiler = ThreadPoolExecutor(thread_name_prefix="fitjax-compile")
 
-    def lower(name: str, function: Any, axes: tuple[Any, ...], *args: Any, donate: Any = ()) -> Any:
-        def population(*args: Any) -> Any:
-            axis = "member" if mesh.shape["data"] > 1 else None
-            return jax.vmap(function, axes, spmd_axis_name=axis)(*args)
-
-        population.__name__ = name
-        jitted = jax.jit(population, out_shardings=by_member(mesh), donate_argnums=donate)
-        # GPUs otherwise multiply float32 with ten bits, and members would drift by device.
-        with jax.default_matmul_precision("highest"):
-            return jitted.lower(*args)
+    def lower(function: partial[Any], *args: Any, donate: Any = ()) -> Any:
+        axes = tuple(None if any(a is b for b in (shared, given, first)) else 0 for a in args)
+        batched = _over_members(function, axes, len(members.seed), mesh)
+        batched.__name__ = function.func.__name__
+        with spec.network.matmul_precision:
+            return jax.jit(batched, out_shardings=by_member(mesh), donate_argnums=donate).lower(
+                *args
+            )
 
     def compiled(lowered: Any, **cpu_options: Any) -> Future[Any]:
+        on_cpu = jax.default_backend() == "cpu"
         return compiler.submit(
             lowered.compile, _options(spec.network) | (cpu_options if on_cpu else {})
         )
 
-    def place(batch: Batch) -> Batch:
-        if mesh.shape["data"] == 1:
-            return batch
-        return jax.lax.with_sharding_constraint(batch, NamedSharding(mesh, PartitionSpec("data")))
+    def each(*axes: int, dtype: Any) -> Any:
+        return jax.ShapeDtypeStruct((*members.seed.shape, *axes), dtype, sharding=by_member(mesh))
 
-    lowered = lower("start", functools.partial(step.start, spec), (0, None), members, given)
+    def fed(*rows: int) -> Any:
+        return None if stream is None else each(*rows, *stream.shape[1:], dtype=stream.dtype)
+
+    def place(rows: PyTree) -> PyTree:
+        if mesh.shape["data"] == 1:
+            return rows
+        return jax.lax.with_sharding_constraint(rows, NamedSharding(mesh, PartitionSpec("data")))
+
+    first = jax.ShapeDtypeStruct((), np.int32, sharding=everywhere(mesh))
+    lowered = lower(partial(step.start, spec), members, given)
     start = compiled(lowered, xla_backend_optimization_level=0)  # it runs only once
     state = _abstract(lowered.out_info, by_member(mesh))
-    args, axes = (state, members, shared), (0, 0, None)
-
-    advance = functools.partial(step.advance, _traced_once(spec), steps, place)
-    first = jax.ShapeDtypeStruct((), np.int32, sharding=everywhere(mesh))
-    end_epoch = functools.partial(evaluate.end_epoch, spec, block)
-    score = functools.partial(evaluate.score, spec, block)
-    program = Program(
-        state=state,
-        start=start,
-        advance=compiled(lower("advance", advance, (*axes, None), *args, first, donate=0)),
-        end_epoch=compiled(lower("end_epoch", end_epoch, axes, *args, donate=0)),
-        score=compiled(lower("score", score, axes, *args)) if scores else None,
-    )
+    args, outputs, more = (state, members, shared), None, {}
+    advance = partial(step.advance, _traced_once(spec), steps, place)
+    advanced = compiled(lower(advance, *args, first, fed(steps, spec.batches.size), donate=0))
+    if stream is not None:
+        order = partial(spec.batches.rows, stream.shape[0] * steps, first=0)
+        more["order"] = compiled(lower(order, *args))
+    if measures_apart:
+        measured = lower(partial(evaluate.measured_weights, spec), state, members)
+        rows = each(block, dtype=np.uint32)
+        forward = lower(
+            partial(evaluate.forward, spec), state.best, members, shared, rows, fed(block)
+        )
+        more |= {"measured_weights": compiled(measured), "forward": compiled(forward)}
+        length = shared.rows.sample.shape[1] + shared.rows.validation.shape[1]
+        outputs = each(length, *forward.out_info.shape[2:], dtype=np.float32)
+    ended = compiled(lower(partial(evaluate.end_epoch, spec, block), *args, outputs, donate=0))
+    if scores and not measures_apart:
+        more["score"] = compiled(lower(partial(evaluate.score, spec, block), *args))
     compiler.shutdown(wait=False)
-    return program
+    return Program(state, start, advanced, ended, **more)
+
+
+def _over_members(function: Any, axes: tuple[int | None, ...], width: int, mesh: Mesh) -> Any:
+    def alone(*args: Any) -> Any:
+        """`vmap` would regroup a lone member's convolutions, and copy what its loops carry."""
+        own = [a if axis is None else take(a, 0) for a, axis in zip(args, axes, strict=True)]
+        return jax.tree.map(lambda leaf: leaf[None], function(*own))
+
+    def together(*args: Any) -> Any:
+        axis = "member" if mesh.shape["data"] > 1 else None
+        return jax.vmap(function, axes, spmd_axis_name=axis)(*args)
+
+    return alone if width == 1 else together
 
 
 def _options(network: Network) -> dict[str, Any]:
@@ -129,7 +172,7 @@ def _traced_once(spec: Spec) -> Spec:
         return spec.method.gradient(*args)
 
     gradient.__name__ = f"step_{next(_guards)}"  # chex counts by name, and each program has its own
-    guarded: Callable[..., Any] = chex.assert_max_traces(gradient, n=1)
+    guarded: Callable[..., Any] = chex.assert_max_traces(gradient, n=spec.batches.pieces)
     return dataclasses.replace(spec, method=spec.method._replace(gradient=guarded))
 
 
@@ -139,17 +182,22 @@ def _abstract(tree: PyTree, sharding: NamedSharding) -> PyTree:
 
 def predict(network: Network, weights: Weights, scaler: Scaler, rows: Encoded) -> np.ndarray:
     """One model's outputs for any number of rows, in blocks whose lengths are powers of two."""
-    count = len(rows.numbers)
-    most = max(1, int(PREDICTION_BYTES / (4 * network.activations + 4)))
-    block = min(1 << max(count - 1, 63).bit_length(), 1 << most.bit_length() - 1)
-    outputs = []
-    with jax.default_matmul_precision("highest"):
+    count = len(rows.codes)
+    most = max(1, int(PREDICTION_BYTES / (4 * (network.activations + math.prod(network.inputs)))))
+    fewest = 64 if most >= 1024 else 1
+    block = min(max(1 << (count - 1).bit_length(), fewest), max(1 << most.bit_length() - 1, 16))
+    weights, scaler = jax.device_put((weights, scaler))
+    if rows.words is not None:
+        rows = rows._replace(words=rows.words.placed())
+    outputs: list[Any] = []
+    with network.matmul_precision:
         for first in range(0, count, block):
             these = rows.take(np.arange(first, first + block).clip(max=count - 1))
+            jax.block_until_ready(outputs[-2:-1])  # so that few blocks are in memory at once
             outputs.append(_predictor(network)(weights, scaler, these))
     return np.concatenate(jax.device_get(outputs))[:count]
 
 
 @functools.lru_cache(maxsize=32)
 def _predictor(network: Network) -> Any:
-    return jax.jit(functools.partial(evaluate.predict, network), compiler_options=_options(network))
+    return jax.jit(partial(evaluate.predict, network), compiler_options=_options(network))

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import optax
 
 from fitjax import keys
-from fitjax.data.layout import Encoded, Scaler
+from fitjax.data.layout import Encoded
+from fitjax.data.scaler import Scaler
 from fitjax.metrics import Array
 from fitjax.models.model import Weights
 from fitjax.paths import PyTree
@@ -61,11 +62,21 @@ class Shared(NamedTuple):
     sample_weight: Array | None
     rows: Rows  # each is (splits, length), padded; unsigned, so that indexing need not wrap
 
+    def with_numbers(self, numbers: Array | None) -> "Shared":
+        return self._replace(inputs=self.inputs._replace(numbers=numbers))
+
+    def take(self, rows: Array, fed: Array | None) -> Encoded:
+        """These rows' inputs. Their numbers are `fed` if those are streamed."""
+        taken = self.inputs.take(rows)
+        return taken if fed is None else taken._replace(numbers=fed)
+
 
 class Batch(NamedTuple):
+    """A row has one target, or two once it is mixed with another."""
+
     inputs: PyTree
-    targets: Array  # in the units that the model is trained in
-    weights: Array  # sample and class weights over the number of real rows; 0 for filling
+    targets: Array  # (rows, 1 or 2), in the units that the model is trained in
+    weights: Array  # likewise: sample and class weights over the number of real rows; 0 for filling
 
 
 class State(NamedTuple):

@@ -1,15 +1,18 @@
 """Training for one member: its first state, one step, and a run of steps."""
 
 import dataclasses
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
-from fitjax import keys, regularize
+from fitjax import regularize
+from fitjax.engine.batches import Batches
 from fitjax.engine.optimizer import Optimizer
 from fitjax.engine.state import Batch, Hyper, Member, Shared, State, Status
 from fitjax.keys import Purpose
@@ -17,6 +20,7 @@ from fitjax.metrics import Metric
 from fitjax.models.model import Weights
 from fitjax.models.network import Network
 from fitjax.paths import PyTree, map_selected
+from fitjax.sparse import as_array
 from fitjax.tasks import Task
 
 
@@ -25,13 +29,16 @@ def objective(
 ) -> tuple[jax.Array, PyTree]:
     """The weighted mean loss of a batch in training mode, and the model's new state."""
     inputs = batch.inputs
+    if hyper.keys() & {"input_noise", "input_dropout"}:
+        inputs = as_array(inputs)
     if "input_noise" in hyper:
         inputs = regularize.gaussian_noise(jax.random.fold_in(key, 1), inputs, hyper["input_noise"])
     if "input_dropout" in hyper:
         inputs = regularize.dropout(jax.random.fold_in(key, 2), inputs, hyper["input_dropout"])
     rates = hyper.get("dropout", {})
     outputs, state, _ = spec.network.model.apply(weights, inputs, key, lambda at, _: rates.get(at))
-    losses = spec.task.losses(outputs, batch.targets, hyper.get("label_smoothing", 0.0))
+    smoothing = hyper.get("label_smoothing", 0.0)
+    losses = jnp.stack([spec.task.losses(outputs, each, smoothing) for each in batch.targets.T], 1)
     chex.assert_equal_shape([losses, batch.weights])
     return jnp.sum(losses * batch.weights), state
 
@@ -63,8 +70,7 @@ class Spec:
     network: Network
     task: Task
     optimizer: Optimizer
-    batch_size: int
-    shuffle: bool
+    batches: Batches
     metrics: tuple[Metric, ...]
     monitor: str
     parts: int = 0  # of the validation rows, each with a loss of its own in the history
@@ -91,7 +97,9 @@ class Spec:
 
 def start(spec: Spec, member: Member, given: Weights) -> State:
     """The state before the first step. `given` holds any starting weights, by path."""
-    example = jnp.zeros((spec.batch_size, *spec.network.inputs), jnp.float32)
+    example = jnp.zeros(
+        (spec.batches.size // spec.batches.pieces, *spec.network.inputs), spec.network.dtype
+    )
     drawn = spec.network.model.init(member.key(Purpose.INIT), example)
     weights = Weights(*map(lambda new, old: map_selected(lambda a, _: a, new, old), given, drawn))
     return State(
@@ -114,17 +122,34 @@ def step(
     spec: Spec,
     weights: Weights,
     optimizer: optax.OptState,
-    batch: Batch,
+    batch_of: Callable[[Any, jax.Array], Batch],
     hyper: Hyper,
     rate: jax.Array,
     key: jax.Array,
 ) -> tuple[Weights, optax.OptState, jax.Array]:
-    """One update. Also returns the objective before it, penalty included."""
+    """One update, given each piece of its batch. Also returns the objective, penalty included."""
 
-    def loss(params: PyTree) -> tuple[jax.Array, PyTree]:
-        return spec.method.objective(spec, weights._replace(params=params), batch, hyper, key)
+    def descend(state: PyTree, piece: Any, key: jax.Array) -> tuple[PyTree, Any]:
+        batch = batch_of(piece, key)
 
-    (value, state), grads = spec.method.gradient(loss, weights.params, hyper, key)
+        def loss(params: PyTree) -> tuple[jax.Array, PyTree]:
+            return spec.method.objective(spec, Weights(params, state), batch, hyper, key)
+
+        (value, moved), grads = spec.method.gradient(loss, weights.params, hyper, key)
+        return moved, (value, grads)
+
+    def accumulate(carry: Any, piece: jax.Array) -> Any:
+        state, found = descend(carry[0], piece, jax.random.fold_in(key, 1000 + piece))
+        return state, optax.tree.add(carry[1], found)
+
+    if spec.batches.pieces == 1:
+        state, (value, grads) = descend(weights.state, 0, key)
+    else:
+        nothing = (jnp.float32(0), optax.tree.zeros_like(weights.params))
+        pieces = np.arange(spec.batches.pieces, dtype=np.int32)
+        state, (value, grads) = _fold(
+            accumulate, (weights.state, nothing), pieces, spec.network.shuns_loops
+        )
     updates, optimizer = spec.optimizer.chain(hyper, rate).update(grads, optimizer, weights.params)
     moved = Weights(optax.apply_updates(weights.params, updates), state)
     return moved, optimizer, value + spec.optimizer.penalty(hyper, weights.params)
@@ -133,55 +158,56 @@ def step(
 def advance(
     spec: Spec,
     steps: int,
-    place: Callable[[Batch], Batch],
+    place: Callable[[PyTree], PyTree],
     state: State,
     member: Member,
     shared: Shared,
     first: jax.Array,
+    fed: jax.Array | None,
 ) -> State:
     """Take the steps `first` to `first + steps - 1` of the current epoch.
 
     A step past the end of this member's rows changes nothing, nor does any once it has stopped.
+    If the rows' numbers are streamed, they are `fed`.
     """
-    hyper, size = member.hyper, spec.batch_size
-    count, scaler = member.share.counts.train, member.share.scaler
-    steps_per_epoch = -(-count // size)
+    hyper, batches, count = member.hyper, spec.batches, member.share.counts.train
+    steps_per_epoch = -(-count // batches.size)
     epoch_key = member.key(Purpose.STEP, state.epoch)
-
     numbers = first + jnp.arange(steps, dtype=jnp.int32)
-    # Wrapping around fills the last batch with real rows, which then get no weight.
-    positions = (numbers[:, None] * size + jnp.arange(size, dtype=jnp.int32)[None, :]) % count
-    if spec.shuffle:
-        order_key = member.key(Purpose.ORDER, state.epoch)
-        positions = keys.permute(order_key, positions.ravel(), count).reshape(steps, size)
-    all_rows = shared.rows.train[member.share.place, positions.astype(jnp.uint32)]
-    all_real = jnp.clip(count - numbers * size, 0, size) * state.is_training(hyper)
+    all_real = jnp.clip(count - numbers * batches.size, 0, batches.size) * state.is_training(hyper)
 
-    def take_step(carry: Any, this: tuple[jax.Array, jax.Array, jax.Array]) -> tuple[Any, None]:
-        (weights, optimizer, total), (number, rows, real) = carry, this
-        targets = shared.targets[rows]
-        weight = (jnp.arange(size) < real) / jnp.maximum(real, 1).astype(jnp.float32)
-        if shared.sample_weight is not None:
-            weight *= shared.sample_weight[rows]
-        if "class_weight" in hyper:
-            weight *= hyper["class_weight"][targets]
-        if not spec.task.classes:
-            targets = (targets - scaler.target_center) / scaler.target_deviation
-        batch = place(Batch(scaler.inputs(shared.inputs.take(rows)), targets, weight))
+    def take_step(carry: Any, this: Any) -> Any:
+        (weights, optimizer, total), (number, real, *by_row) = carry, this
+        shares = (jnp.arange(batches.size) < real) / jnp.maximum(real, 1).astype(jnp.float32)
+
+        def batch_of(piece: Any, key: jax.Array) -> Batch:
+            def cut(whole: jax.Array) -> jax.Array:
+                return whole.reshape(batches.pieces, -1, *whole.shape[1:])[piece]
+
+            rows, fed, own_shares = place(jax.tree.map(cut, (*by_row, shares)))
+            return batches.make(member, shared, rows, shared.take(rows, fed), own_shares, key)
 
         rate = spec.rate(state, hyper, state.epoch * steps_per_epoch + number, steps_per_epoch)
         key = jax.random.fold_in(epoch_key, number)
-        *moved, value = step(spec, weights, optimizer, batch, hyper, rate, key)
+        *moved, value = step(spec, weights, optimizer, batch_of, hyper, rate, key)
         # A zero loss would still move Adam, so the whole state is held.
-        return optax.tree.where(real > 0, (*moved, total + value * real), carry), None
+        return optax.tree.where(real > 0, (*moved, total + value * real), carry)
 
-    # Unrolled, a single step has no loop around it, which convolutions on a CPU need.
-    (weights, optimizer, total), _ = jax.lax.scan(
+    weights, optimizer, total = _fold(
         take_step,
         (state.weights, state.optimizer, state.objective),
-        (numbers, all_rows, all_real),
-        unroll=steps == 1,
+        (numbers, all_real, batches.rows(steps, state, member, shared, first), fed),
+        written_out=steps == 1,
     )
     advanced = state._replace(weights=weights, optimizer=optimizer, objective=total)
     chex.assert_trees_all_equal_shapes_and_dtypes(advanced, state)
     return advanced
+
+
+def _fold(function: Callable[[Any, Any], Any], carry: Any, items: PyTree, written_out: bool) -> Any:
+    """A `scan`, or its turns one after another. Even fully unrolled, XLA takes it for a loop."""
+    if not written_out:
+        return jax.lax.scan(lambda carry, item: (function(carry, item), None), carry, items)[0]
+    for place in range(len(jax.tree.leaves(items)[0])):
+        carry = function(carry, jax.tree.map(operator.itemgetter(place), items))
+    return carry

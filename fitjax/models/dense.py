@@ -1,4 +1,4 @@
-"""The built-in models for tables."""
+"""The built-in models for tables and bags of words."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,6 +8,7 @@ import jax
 
 from fitjax.config import COUNT, SWITCH
 from fitjax.errors import InputError, unknown
+from fitjax.sparse import SparseBatch
 
 ACTIVATIONS: dict[str, Callable[..., Any]] = {
     name: getattr(jax.nn, name)
@@ -37,7 +38,7 @@ class Linear(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        return _dense(self.outputs or 1, nn.initializers.zeros)(x.reshape(len(x), -1))
+        return dense(self.outputs or 1, nn.initializers.zeros)(_flat(x))
 
 
 class MLP(nn.Module):
@@ -60,10 +61,7 @@ class MLP(nn.Module):
     outputs: int | None = None
 
     def __post_init__(self) -> None:
-        widths = tuple(self.hidden) if hasattr(self.hidden, "__len__") else (self.hidden,)
-        if not all(map(COUNT.test, widths)):
-            raise InputError(f"`hidden` must be widths such as (64, 64), not {self.hidden!r}.")
-        self.hidden = tuple(map(int, widths))  # type: ignore[arg-type]
+        self.hidden = read_widths(self.hidden)
         SWITCH.check("batch_norm", self.batch_norm)
         _look_up("activation", self.activation, ACTIVATIONS)
         _look_up("initializer", self.initializer, INITIALIZERS)
@@ -72,17 +70,25 @@ class MLP(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array, train: bool = False) -> jax.Array:
         initializer = _look_up("initializer", self.initializer, INITIALIZERS)
-        x = x.reshape(len(x), -1)
+        x = _flat(x)
         for width in self.hidden:
-            x = _dense(width, initializer, fixed_bias=self.batch_norm)(x)
+            x = dense(width, initializer, fixed_bias=self.batch_norm)(x)
             if self.batch_norm:
                 x = nn.BatchNorm(use_running_average=not train, momentum=0.99, epsilon=1e-3)(x)
             x = _look_up("activation", self.activation, ACTIVATIONS)(x)
             x = nn.Dropout(0.0, deterministic=not train)(x)
-        return _dense(self.outputs or 1, initializer)(x)
+        return dense(self.outputs or 1, initializer)(x)
 
 
-BUILT_IN = {"linear": Linear, "mlp": MLP}
+def read_widths(hidden: Any, fewest: int = 0) -> tuple[int, ...]:
+    widths = tuple(hidden) if hasattr(hidden, "__len__") else (hidden,)
+    if len(widths) < fewest or not all(map(COUNT.test, widths)):
+        raise InputError(f"`hidden` must be widths such as (64, 64), not {hidden!r}.")
+    return tuple(map(int, widths))
+
+
+def _flat(x: Any) -> Any:
+    return x if isinstance(x, SparseBatch) else x.reshape(len(x), -1)
 
 
 def _look_up(kind: str, value: Any, known: dict[str, Callable[..., Any]]) -> Callable[..., Any]:
@@ -93,7 +99,7 @@ def _look_up(kind: str, value: Any, known: dict[str, Callable[..., Any]]) -> Cal
     return known[value]
 
 
-def _dense(units: int, initializer: Callable[..., Any], fixed_bias: bool = False) -> nn.Dense:
+def dense(units: int, initializer: Callable[..., Any], fixed_bias: bool = False) -> nn.Dense:
     # Batch norm cancels a bias, so its gradient is pure rounding, which Adam would turn into steps.
     def operands(x: jax.Array, kernel: jax.Array, bias: jax.Array, dtype: Any) -> Any:
         return x, kernel, jax.lax.stop_gradient(bias) if fixed_bias else bias
@@ -101,8 +107,10 @@ def _dense(units: int, initializer: Callable[..., Any], fixed_bias: bool = False
     return nn.Dense(units, kernel_init=initializer, dot_general=_product, promote_dtype=operands)  # type: ignore[arg-type]
 
 
-def _product(x: jax.Array, kernel: jax.Array, dimensions: Any, **options: Any) -> jax.Array:
+def _product(x: Any, kernel: jax.Array, dimensions: Any, **options: Any) -> jax.Array:
     """`x @ kernel`, written for a tiny kernel so that it fuses with its neighbours."""
+    if isinstance(x, SparseBatch):
+        return x @ kernel
     if kernel.size > TINY_KERNEL:
         return jax.lax.dot_general(x, kernel, dimensions, **options)
     return (x[:, :, None] * kernel[None, :, :]).sum(axis=1)

@@ -7,15 +7,18 @@ from typing import Any
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from fitjax import keys
 from fitjax.errors import InputError, listing, unknown
 from fitjax.fingerprint import equations, fingerprint
+from fitjax.models.built_in import BUILT_IN, completed
 from fitjax.models.dense import MLP, Linear
 from fitjax.models.linen import from_linen
 from fitjax.models.model import Model, Weights
 from fitjax.paths import PyTree, by_path
+from fitjax.sparse import as_array
 from fitjax.tasks import Task
 
 TRIAL_ROWS = 7  # unlike the usual widths, so that a transposed output is noticed
@@ -29,22 +32,28 @@ class Network:
         identity: The source where it is hashable, else an object that equals only itself.
         fingerprint: A digest of the traced functions and of the constants in them.
         inputs: The shape of one row of input.
+        dtype: Its type.
+        precision: That in which the model computes.
         source: The module or NNX factory, a built-in with its `outputs` set.
         model: Its pure functions, with outputs in the task's shape.
         shapes: Its weights, as shapes and types.
         dropout: Each live dropout layer's own rate, by path.
         activations: The values that one row's forward pass computes.
-        convolves: Whether it holds a convolution.
+        products: The multiplications in that pass's matrix products and convolutions.
+        convolves: Whether it holds one of XLA's convolutions.
     """
 
     identity: Hashable
     fingerprint: str
     inputs: tuple[int, ...]
+    dtype: str
+    precision: str
     source: Any = dataclasses.field(compare=False)
     model: Model = dataclasses.field(compare=False)
     shapes: Weights = dataclasses.field(compare=False)
     dropout: Mapping[str, float] = dataclasses.field(compare=False)
     activations: int = dataclasses.field(compare=False)
+    products: int = dataclasses.field(compare=False)
     convolves: bool = dataclasses.field(compare=False)
 
     @property
@@ -56,6 +65,17 @@ class Network:
     def has_state(self) -> bool:
         """Whether it keeps batch statistics, or other variables that the forward pass moves."""
         return bool(jax.tree.leaves(self.shapes.state))
+
+    @property
+    def shuns_loops(self) -> bool:
+        """On a CPU, a stock convolution's gradient is some forty times slower inside a loop."""
+        is_stock = self.convolves and type(self.source) not in BUILT_IN.values()
+        return is_stock and jax.default_backend() == "cpu"
+
+    @property
+    def matmul_precision(self) -> Any:
+        """A context. GPUs otherwise multiply float32 with ten bits, and members would drift."""
+        return jax.default_matmul_precision("highest" if self.precision == "float32" else "default")
 
     def input_kernels(self) -> list[str]:
         """The kernels with a row for each input, one of which is the input layer's."""
@@ -88,14 +108,25 @@ class Network:
         return start
 
 
-def build(source: Any, task: Task, inputs: tuple[int, ...]) -> Network:
+def build(
+    source: Any,
+    task: Task,
+    inputs: tuple[int, ...],
+    dtype: str = "float32",
+    precision: str = "float32",
+) -> Network:
     """Adapt a Linen module, an NNX module or an NNX factory, and trace it on a few rows."""
-    if isinstance(source, Linear | MLP) and source.outputs is None:
-        source = source.clone(outputs=task.outputs)
+    source = completed(source, task.outputs, inputs)
+    # A GPU multiplies a dense batch faster than it gathers and scatters a sparse one.
+    takes_sparse = type(source) in (Linear, MLP) and jax.default_backend() == "cpu"
     init, apply_raw = _adapt(source)
     dropout: dict[str, float] = {}
 
     def apply(weights: Weights, inputs: PyTree, key: jax.Array, dropout: Any) -> Any:
+        inputs = inputs if takes_sparse and precision == "float32" else as_array(inputs)
+        if precision != "float32":  # Flax's layers compute in the type of what they are given
+            params, inputs = _rounded((weights.params, inputs), precision)
+            weights = weights._replace(params=params)
         outputs, state, intermediates = apply_raw(weights, inputs, key, dropout)
         rows = len(jax.tree.leaves(inputs)[0])
         return task.shape_outputs(outputs, rows).astype(np.float32), state, intermediates
@@ -109,13 +140,13 @@ def build(source: Any, task: Task, inputs: tuple[int, ...]) -> Network:
 
     try:
         traced, (shapes, _) = jax.make_jaxpr(trial, return_shape=True)(
-            keys.abstract_key(), jax.ShapeDtypeStruct((TRIAL_ROWS, *inputs), np.float32)
+            keys.abstract_key(), jax.ShapeDtypeStruct((TRIAL_ROWS, *inputs), dtype)
         )
     except InputError:
         raise
     except (TypeError, ValueError) as error:
         raise InputError(
-            f"The model fails on float32 rows of shape {inputs}, in which a category takes one "
+            f"The model fails on {dtype} rows of shape {inputs}, in which a category takes one "
             f"input per level: {error} Check that its first layer takes those."
         ) from error
     if not jax.tree.leaves(shapes.params):
@@ -132,11 +163,14 @@ def build(source: Any, task: Task, inputs: tuple[int, ...]) -> Network:
         identity=_identity(source),
         fingerprint=fingerprint(traced, list(by_path(shapes)), dropout),
         inputs=inputs,
+        dtype=dtype,
+        precision=precision,
         source=source,
         model=Model(init, apply),
         shapes=shapes,
         dropout=dropout,
         activations=sum(per_row) // 3,  # the trial runs the model three times
+        products=sum(map(_multiplications, operations)) // (3 * TRIAL_ROWS),
         convolves=any(eq.primitive.name == "conv_general_dilated" for eq in operations),
     )
 
@@ -164,6 +198,18 @@ def fields(source: Any) -> dict[str, Any]:
         return {}
     names = [field.name for field in dataclasses.fields(source)]
     return {name: getattr(source, name) for name in names if name not in ("parent", "name")}
+
+
+def _rounded(tree: PyTree, precision: str) -> PyTree:
+    return jax.tree.map(lambda a: a.astype(precision) if a.dtype == jnp.float32 else a, tree)
+
+
+def _multiplications(equation: Any) -> int:
+    if equation.primitive.name not in ("dot_general", "conv_general_dilated"):
+        return 0
+    kernel, axes = equation.invars[1].aval.shape, equation.params["dimension_numbers"]
+    summed = axes[0][1] if equation.primitive.name == "dot_general" else axes.rhs_spec[1:]
+    return equation.outvars[0].aval.size * math.prod(kernel[axis] for axis in summed)
 
 
 def _adapt(source: Any) -> Model:

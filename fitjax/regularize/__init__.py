@@ -13,6 +13,7 @@ over parameter paths to numbers. Chain the transforms in this order:
 ... )
 """
 
+from fitjax.regularize import augment
 from fitjax.regularize.constraints import max_norm, weight_decay
 from fitjax.regularize.noise import dropout, gaussian_noise
 from fitjax.regularize.penalties import l1, l1_l2, l2, penalty
@@ -34,6 +35,7 @@ __all__ = [
     "PrecheltState",
     "StopState",
     "adam_step_size",
+    "augment",
     "dropout",
     "gaussian_noise",
     "group_l1",

@@ -21,14 +21,25 @@ def data(results: Results) -> str:
     categories, classes = len(results["categories"]), results["classes"]
     kinds = f" ({categories} categorical)" if categories else ""
     task = f"{results['task']}: {listing(classes, 8)}" if classes else "regression"
-    return (
-        f"{results['rows']:,} rows, {len(results['features']):,} features{kinds}. "
-        f"Target {results['target']!r} ({task})."
-    )
+    inputs, target = results["inputs"], f"Target {results['target']!r} ({task})."
+    if inputs["kind"] == "images":
+        return f"{results['rows']:,} images of {' x '.join(map(str, inputs['shape']))}. {target}"
+    others = len(results["features"]) - len(inputs.get("columns", ()))
+    parts = [f"{results['rows']:,} rows", *[f"{others:,} features{kinds}"] * bool(others)]
+    if inputs["kind"] == "text":
+        words = {
+            "multi_hot": "multi-hot over {words:,} words",
+            "tfidf": "TF-IDF over {words:,} words",
+            "values": "{words:,} sparse columns",
+            "sequence": "sequences of {shape[0]:,} ids",
+        }[inputs["encoding"]].format(**inputs)
+        parts.append(f"{listing(map(repr, inputs['columns']))} as {words}")
+    return f"{', '.join(parts)}. {target}"
 
 
 def left_out(results: Results) -> Iterator[str]:
-    for reason, cure in (("id-like", " (--keep uses them)"), ("empty", "")):
+    cures = {"id-like": " (--keep or --text uses them)", "empty": "", "no part of a sequence": ""}
+    for reason, cure in cures.items():
         if names := [name for name, why in results["left_out"].items() if why == reason]:
             yield f"Left out as {reason}: {listing(names)}{cure}."
     if results["unlabelled_rows"]:
@@ -64,7 +75,11 @@ def training(results: Results) -> Iterator[str]:
     if "trials" in results:
         pruned = sum(row.get("outcome") == "pruned" for row in results["summary"])
         parts.append(f"{results['trials']} trials ({pruned} pruned)")
-    budget = " Large data gets this smaller budget." if results.get("smaller_budget") else ""
+    budget = (
+        " Large data, text and images get this smaller budget."
+        if results.get("smaller_budget")
+        else ""
+    )
     yield (
         f"{results['members']:,} networks: {', '.join(parts)}, up to "
         f"{results['recipe']['epochs']} epochs.{budget}"

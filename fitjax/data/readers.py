@@ -1,47 +1,73 @@
-"""Every kind of source, read into a table or an array, with its labels if it names them."""
+"""Finds the reader for a source, and holds those that need only a few lines."""
 
 import csv
 import os
 import zipfile
+from operator import length_hint
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fitjax.data.schema import Inputs, Schema
+from fitjax.data import folders
+from fitjax.data.schema import Inputs, Schema, as_sparse, is_sparse
+from fitjax.data.source import Source
+from fitjax.data.stored import Stored
+from fitjax.data.text import holds_lists
 from fitjax.errors import InputError, MissingFileError, listing, unknown
 
 SKLEARN_SETS = ("breast_cancer", "diabetes", "digits", "iris", "wine")
 
 
-class Source(NamedTuple):
-    name: str
-    inputs: Inputs
-    labels: Any = None
-    split: np.ndarray | None = None  # "train", "validation" or "test" for each row
-
-
-def read_source(source: Any, header: bool | None = None, like: Schema | None = None) -> Source:
+def read_source(
+    source: Any,
+    header: bool | None = None,
+    like: Schema | None = None,
+    image_size: tuple[int, ...] | None = None,
+) -> Source:
     """`like` is the schema of training, when these are new rows for a trained model."""
+    reads_images = like is None or like.kind == "images"
+    if like and like.shape and reads_images:
+        image_size = (*like.shape, 1)[:3]
     if not isinstance(source, str | os.PathLike):
-        return Source("data", as_inputs(source))
+        is_list = isinstance(source, list | tuple | pd.Series) or getattr(source, "ndim", 0) == 1
+        if reads_images and is_list and len(source) and all(map(folders.is_image_name, source)):
+            return folders.read_files(list(source), image_size)
+        inputs = as_inputs(source)
+        is_text = (
+            is_list
+            and not isinstance(source, pd.Series)
+            and "text" in getattr(inputs, "columns", ())
+        )
+        return Source("data", inputs, text=["text"] * is_text)
     scheme, _, name = str(source).partition(":")
     if scheme == "sklearn":
         return _sklearn(name)
     if scheme == "openml":
         return _openml(name)
+    if scheme == "tfds":
+        from fitjax.data.tfds import read_tfds
+
+        return read_tfds(name, image_size)
 
     path = Path(source).expanduser()
-    if not path.exists():
+    if not os.path.exists(path):  # noqa: PTH110  Path.exists raises for a text as long as a review
+        hint = ", or a list of texts" if like and like.kind == "text" else ""
         raise MissingFileError(
-            f"There is no file {str(path)!r}. Give the path of a table or an .npz file, or a name "
-            "such as sklearn:digits."
+            f"There is no file {str(path)[:200]!r}. Give the path of a table, an .npz file or a "
+            f"folder of images, or a name such as sklearn:digits{hint}."
         )
+    if path.is_dir() and reads_images:
+        return folders.read_folder(path, image_size, predicts=like is not None)
+    if like and reads_images and folders.is_image_name(path):
+        return folders.read_files([path], image_size)
     name, suffix = path.name.split(".")[0], path.suffix.lower()
     try:
         if suffix == ".npz":
             return _npz(name, path)
+        if suffix == ".npy":
+            return Source(name, as_inputs(np.load(path, mmap_mode="r", allow_pickle=False)))
         if suffix in (".parquet", ".pq"):
             return Source(name, pd.read_parquet(path))
         from fitjax.data.delimited import read_delimited
@@ -54,24 +80,31 @@ def read_source(source: Any, header: bool | None = None, like: Schema | None = N
 
 
 def as_inputs(values: Any) -> Inputs:
-    """A DataFrame, or an array of numbers with at least two axes."""
+    """A DataFrame, a sparse matrix, or an array of numbers with at least two axes."""
     if isinstance(values, pd.DataFrame | pd.Series):
         return pd.DataFrame(values)
-    if hasattr(values, "toarray"):  # SciPy's sparse matrices
-        values = values.toarray()
+    if is_sparse(values):
+        return as_sparse(values)
+    if isinstance(values, Stored):
+        return values
+    is_list = isinstance(values, list | tuple)
+    if is_list or (isinstance(values, np.ndarray) and values.ndim == 1):
+        cells = pd.Series(values, dtype=object)
+        if pd.api.types.infer_dtype(cells) in ("string", "bytes"):
+            return pd.DataFrame({"text": cells})
+        if holds_lists(cells) and (not is_list or cells.map(length_hint).nunique() > 1):
+            return pd.DataFrame({"tokens": cells})
     try:
         array = np.asarray(values)
     except ValueError as error:
-        raise InputError(
-            "The rows differ in length. Give each the same number of values."
-        ) from error
+        raise InputError("The rows differ in shape. Give each the same.") from error
     if array.ndim < 2:
         raise InputError(
             f"The inputs have shape {array.shape}, but need a row for each example. Use "
             "`X.reshape(-1, 1)` for one feature, or `X.reshape(1, -1)` for one row."
         )
     if array.dtype.kind in "biuf":
-        return array
+        return Stored.of(values) if isinstance(values, np.memmap) else array
     if array.ndim > 2 or array.dtype.kind == "c":
         raise InputError(f"Cannot use an array of {array.dtype}. Convert it to real numbers.")
     return pd.DataFrame(array)

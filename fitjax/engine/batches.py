@@ -1,0 +1,129 @@
+"""From a member's place in its epoch to the batch that its model gets."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from fitjax import keys
+from fitjax.data.layout import Encoded
+from fitjax.engine.state import Batch, Hyper, Member, Shared, State
+from fitjax.errors import InputError
+from fitjax.keys import Purpose
+from fitjax.regularize import augment
+from fitjax.sparse import as_array
+
+MIXES = {"mixup": augment.mixup, "cutmix": augment.cutmix}
+
+
+@dataclasses.dataclass(frozen=True)
+class Batches:
+    """The static choices about a member's batches.
+
+    Attributes:
+        size: The rows of one step.
+        pieces: Of equal size, whose gradients are computed in turn and added.
+        white: For images, the value of a full pixel.
+        functions: A user's own augmentations.
+    """
+
+    size: int
+    pieces: int = 1
+    shuffle: bool = True
+    white: float | None = None
+    functions: tuple[Callable[..., Any], ...] = ()
+
+    def rows(
+        self, steps: int, state: State, member: Member, shared: Shared, first: Any
+    ) -> jax.Array:
+        """`(steps, size)`: those of this epoch's steps from `first`, resident or streamed."""
+        count = member.share.counts.train
+        # Wrapping around fills the last batch with real rows, which then get no weight.
+        positions = (first * self.size + jnp.arange(steps * self.size, dtype=jnp.int32)) % count
+        if self.shuffle:
+            positions = keys.permute(member.key(Purpose.ORDER, state.epoch), positions, count)
+        rows = shared.rows.train[member.share.place, positions.astype(jnp.uint32)]
+        return rows.reshape(steps, self.size)
+
+    def make(
+        self,
+        member: Member,
+        shared: Shared,
+        rows: jax.Array,
+        inputs: Encoded,
+        shares: jax.Array,
+        key: jax.Array,
+    ) -> Batch:
+        """Scale, weigh and augment these rows. `shares` is each one's in the step's loss."""
+        hyper, scaler, targets = member.hyper, member.share.scaler, shared.targets[rows]
+        weights = jnp.ones(len(rows))
+        if shared.sample_weight is not None:
+            weights *= shared.sample_weight[rows]
+        if "class_weight" in hyper:
+            weights *= hyper["class_weight"][targets]
+        if jnp.issubdtype(targets.dtype, jnp.floating):
+            targets = (targets - scaler.target_center) / scaler.target_deviation
+
+        def changed(examples: jax.Array) -> jax.Array:
+            each = jax.random.split(jax.random.fold_in(key, 3), len(rows))
+            return jax.vmap(self.augmented, (0, 0, None))(each, examples, hyper.get("augment", {}))
+
+        if self.white:
+            is_changed = self.functions or hyper.get("augment", {}).keys() - MIXES.keys()
+            scaled = scaler.inputs(inputs, changed if is_changed else None)
+        else:
+            scaled = scaler.inputs(inputs)
+            scaled = changed(as_array(scaled)) if self.functions else scaled
+        batch = Batch(scaled, targets[:, None], (weights * shares)[:, None])
+        is_mixed = hyper.get("augment", {}).keys() & MIXES.keys()
+        return (
+            _mixed(batch, weights, shares, hyper, jax.random.fold_in(key, 4)) if is_mixed else batch
+        )
+
+    def augmented(self, key: jax.Array, example: jax.Array, strengths: Hyper) -> jax.Array:
+        """One example. An image is changed on a scale from 0 to 1, any other once scaled."""
+        given = example
+        if self.white:
+            image = augment.augment_image(key, jnp.atleast_3d(example / self.white), strengths)
+            example = image.reshape(given.shape)
+        for number, function in enumerate(self.functions):
+            before, example = example, function(jax.random.fold_in(key, 100 + number), example)
+            if jnp.shape(example) != before.shape:
+                raise TypeError(f"It turned shape {before.shape} into {jnp.shape(example)}.")
+            example = example.astype(before.dtype)
+        # Added as a correction, so that strengths of 0 leave every pixel exactly as it was.
+        return given + (example - given / self.white) * self.white if self.white else example
+
+    def trace(self, example: jax.ShapeDtypeStruct) -> Any:
+        """What a user's augmentations compute, which also shows that they can be used."""
+        try:
+            return jax.make_jaxpr(self.augmented)(keys.abstract_key(), example, {})
+        except (TypeError, AttributeError) as error:
+            raise InputError(
+                "An `augment` function must turn (key, example) into an example of the same shape, "
+                f"using `jax.numpy`. This happened: {str(error).splitlines()[0]}"
+            ) from error
+
+
+def _mixed(
+    batch: Batch, weights: jax.Array, shares: jax.Array, hyper: Hyper, key: jax.Array
+) -> Batch:
+    """Mix each row with another of its batch, whose label then counts by its part in the row."""
+    size, inputs = len(shares), as_array(batch.inputs)
+    offset = jax.random.randint(key, (), 1, max(size, 2))
+    partner = (jnp.arange(size) + offset) % size
+    others, kept = inputs[partner], jnp.ones(size)
+    for number, (name, mix) in enumerate(MIXES.items()):
+        if name in hyper["augment"]:
+            each = jax.random.split(jax.random.fold_in(key, number), size)
+            own, other = (x[..., None] if x.ndim == 3 else x for x in (inputs, others))
+            mixed, given_up = jax.vmap(mix, (0, 0, 0, None))(
+                each, own, other, hyper["augment"][name]
+            )
+            inputs, kept = mixed.reshape(inputs.shape), kept * (1 - given_up)
+    parts = jnp.stack([kept * weights, (1 - kept) * weights[partner]], axis=1)
+    return Batch(
+        inputs, jnp.hstack([batch.targets, batch.targets[partner]]), parts * shares[:, None]
+    )
