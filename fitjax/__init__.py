@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from fitjax.api.study import Study
     from fitjax.api.sweep import cross_validate, sweep
     from fitjax.api.tune import tune
-    from fitjax.data.dataset import Dataset, load_data
+    from fitjax.data.dataset import Dataset
+    from fitjax.data.loading import load_data
     from fitjax.metrics import Metric
     from fitjax.models.convolutional import CNN, MiniXception, ResNet
     from fitjax.models.dense import MLP, Linear
@@ -74,7 +75,7 @@ _HOMES = {
     "diagnose": "api.diagnose",
     "fit": "api.fit",
     "load": "api.saved",
-    "load_data": "data.dataset",
+    "load_data": "data.loading",
     "sweep": "api.sweep",
     "tune": "api.tune",
 }

@@ -16,12 +16,13 @@ from fitjax.analysis import references
 from fitjax.api.budget import BUDGETS, Budget, budget_for
 from fitjax.api.call import Call
 from fitjax.config import Recipe
-from fitjax.data.dataset import Dataset, load_data, read_like
+from fitjax.data.dataset import Dataset
 from fitjax.data.digests import row_digests
 from fitjax.data.flat import flat_inputs
+from fitjax.data.inputs import joined
 from fitjax.data.labels import encode_labels
 from fitjax.data.layout import MOST_LEVELS, Layout, fit_layout
-from fitjax.data.schema import joined
+from fitjax.data.loading import load_data, read_like
 from fitjax.data.splits import NO_ROWS, Split, hold_out, most_folds
 from fitjax.engine.plan import Hardware
 from fitjax.engine.population import Examples, Job, Population, populations

@@ -13,12 +13,13 @@ from fitjax.analysis.calibration import fit_temperature
 from fitjax.analysis.diagnosis import Diagnosis
 from fitjax.api import storage
 from fitjax.config import Recipe
-from fitjax.data.dataset import Dataset, read_like
+from fitjax.data.dataset import Dataset
+from fitjax.data.inputs import Inputs
 from fitjax.data.labels import encode_labels
 from fitjax.data.layout import Layout
+from fitjax.data.loading import read_like
 from fitjax.data.readers import read_source
 from fitjax.data.scaler import Scaler
-from fitjax.data.schema import Inputs
 from fitjax.engine import program
 from fitjax.engine.evaluate import PART
 from fitjax.engine.loop import Outcome

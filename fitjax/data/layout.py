@@ -10,8 +10,9 @@ import pandas as pd
 from fitjax.config import MOST_BINS
 from fitjax.data.columns import find_levels, is_id, level_keys
 from fitjax.data.dataset import Dataset
+from fitjax.data.inputs import Inputs
 from fitjax.data.labels import origin_of
-from fitjax.data.schema import WORDY, Inputs, Schema
+from fitjax.data.schema import WORDY, Schema
 from fitjax.data.stored import Stored, blocks, sample
 from fitjax.data.text import Documents, read_documents
 from fitjax.errors import InputError, listing
@@ -47,7 +48,7 @@ class Layout:
         left_out: The reason for each column that is not used.
         words: The dictionary, from which each split takes its commonest.
         length: Of a sequence.
-        white: For images, the value of a full pixel: 255 or 1.
+        white: For images, the value of a full pixel.
     """
 
     schema: Schema
@@ -136,11 +137,8 @@ class Layout:
             if self.schema.kind == "text":
                 words = self._words(documents or read_documents(inputs[self.schema.named(*WORDY)]))
             inputs = inputs[self.schema.named("number")].to_numpy(np.float64)
-        elif self.white and _white(inputs, np.arange(len(inputs))) not in (None, self.white):
-            raise InputError(
-                f"The model learnt from pixels that reach {self.white:g}, and these are on another "
-                "scale. Give them as training got them."
-            )
+        elif self.white:
+            _check_scale(inputs, self.white)
         if isinstance(inputs, Stored):
             return Encoded(dataclasses.replace(inputs, convert=self._compact), codes)
         return Encoded(self._compact(inputs), codes, words)
@@ -168,7 +166,7 @@ def fit_layout(data: Dataset, rows: np.ndarray) -> tuple[Layout, Encoded]:
     if schema.named("sparse"):
         layout = Layout(schema)
     elif schema.kind == "images":
-        layout = Layout(schema, white=_white(data.inputs, rows) or 1.0)
+        layout = Layout(schema, white=_white(data.inputs, rows))
     elif not isinstance(data.inputs, pd.DataFrame):
         layout = Layout(schema, {}, *_about_numbers(data.inputs, rows))
     else:
@@ -229,12 +227,20 @@ def _about_numbers(numbers: Any, rows: np.ndarray) -> tuple[tuple[float, ...], t
     return tuple(origins.tolist()), tuple(min(int(count), MOST_BINS + 1) for count in distinct)
 
 
-def _white(images: Any, rows: np.ndarray) -> float | None:
-    """Bytes reach 255, as do other numbers that look like them. None where they do not tell."""
+def _white(images: Any, rows: np.ndarray) -> float:
+    """255 for bytes and numbers like them, 1 for small numbers, and else the largest."""
     if images.dtype == np.uint8:
         return 255.0
-    pixels = sample(images, rows)
-    darkest, brightest = (extreme.reduce(pixels, axis=None) for extreme in (np.fmin, np.fmax))
-    return (
-        None if darkest < 0 else 255.0 if brightest > 128 else 1.0 if 0 < brightest <= 1 else None
-    )
+    largest = float(np.fmax.reduce(np.abs(sample(images, rows)), axis=None, initial=0))
+    return 255.0 if 128 < largest <= 255 else 1.0 if largest <= 8 else largest
+
+
+def _check_scale(images: Any, white: float) -> None:
+    """Pixels from 0 to 1 and from 0 to 255 are easily confused, and nothing else would show it."""
+    pixels = sample(images, np.arange(len(images)))
+    looks_unit = images.dtype.kind == "f" and (pixels % 1).any() and pixels.max() <= 1
+    if (white == 255 and looks_unit) or (white == 1 and pixels.max() > 128):
+        raise InputError(
+            f"The model learnt from pixels that reach about {white:g}, and these are on another "
+            "scale. Give them as training got them."
+        )

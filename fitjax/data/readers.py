@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from fitjax.data import folders
-from fitjax.data.schema import Inputs, Schema, as_sparse, is_sparse
+from fitjax.data.inputs import Inputs, as_sparse, is_sparse
+from fitjax.data.schema import Schema
 from fitjax.data.source import Source
 from fitjax.data.stored import Stored
 from fitjax.data.text import holds_lists

@@ -112,7 +112,7 @@ def fit_scaler(
     return Scaler(
         fill=per_number(mean),
         center=per_number(mean if standardize else -np.asarray(layout.origins or 0)),
-        scale=per_number(1 / deviation if standardize else 1 / (layout.white or 1)),
+        scale=per_number(1 / deviation if standardize else 1 / 255 if layout.white == 255 else 1),
         level_column=level_column.astype(np.int32),
         level_code=np.array(level_code, np.int8),
         bin_column=np.repeat(np.arange(len(counts), dtype=np.int32), counts),

@@ -2,17 +2,16 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from fitjax.data.columns import as_categories, as_numbers, find_column
-from fitjax.data.stored import Stored, blocks
+from fitjax.data.inputs import Inputs, as_frame, as_sparse, finite, is_sparse, reshaped
 from fitjax.data.text import as_text, as_tokens
 from fitjax.errors import InputError, listing
 
-Inputs: TypeAlias = pd.DataFrame | np.ndarray | Stored  # or a SciPy CSR array
 Kind = Literal["number", "category", "text", "tokens", "sparse", "image"]
 WORDY = ("text", "tokens", "sparse")
 
@@ -132,56 +131,6 @@ class Schema:
 READERS = {"category": as_categories, "text": as_text, "tokens": as_tokens}
 
 
-def is_sparse(values: Any) -> bool:
-    return hasattr(values, "tocsr")
-
-
-def as_sparse(values: Any) -> Any:
-    from scipy import sparse
-
-    matrix = sparse.csr_array(values, dtype=np.float32, copy=True)
-    matrix.sum_duplicates()
-    matrix.eliminate_zeros()
-    return matrix
-
-
-def as_frame(inputs: Any) -> pd.DataFrame:
-    if is_sparse(inputs):
-        raise InputError("A sparse matrix has no named columns. Give a value for each row instead.")
-    return pd.DataFrame(inputs[:] if isinstance(inputs, Stored) else inputs)
-
-
-def select(inputs: Inputs, rows: np.ndarray) -> Inputs:
-    """Some rows, by a mask or by their places. Stored ones stay where they are."""
-    if isinstance(inputs, Stored):
-        return dataclasses.replace(inputs, rows=inputs.rows[rows])
-    return inputs.iloc[rows] if isinstance(inputs, pd.DataFrame) else inputs[rows]
-
-
-def joined(first: Inputs, second: Inputs) -> Inputs:
-    if isinstance(first, pd.DataFrame):
-        return pd.concat([first, second])
-    if is_sparse(first):
-        from scipy import sparse
-
-        return sparse.vstack([first, second], "csr")
-    is_stored = isinstance(first, Stored) or isinstance(second, Stored)
-    return Stored.of(first, second) if is_stored else np.concatenate([first, second])
-
-
-def is_image(shape: tuple[int, ...], dtype: np.dtype) -> bool:
-    """Rows with up to four channels; or with none, if they are bytes or a square."""
-    if len(shape) == 2:
-        return min(shape) > 1 and (dtype == np.uint8 or shape[0] == shape[1] >= 8)
-    return len(shape) == 3 and shape[2] <= 4
-
-
-def reshaped(inputs: Any, shape: tuple[int, ...]) -> Inputs:
-    if not isinstance(inputs, Stored):
-        return inputs.reshape(-1, *shape)
-    return dataclasses.replace(inputs, parts=tuple(p.reshape(-1, *shape) for p in inputs.parts))
-
-
 def _sides(shape: tuple[int, ...]) -> tuple[int, ...]:
     return (*shape, 1)[:3] if len(shape) == 2 else shape
 
@@ -199,21 +148,3 @@ def named(frame: pd.DataFrame) -> pd.DataFrame:
             "Give each its own name."
         )
     return frame.set_axis(names, axis=1).reset_index(drop=True)
-
-
-def finite(array: Any) -> Any:
-    """The array, if float32 can hold its values. NaN stands for a missing one."""
-    if is_sparse(array):
-        if not np.isfinite(array.data).all():
-            raise InputError("The sparse matrix holds NaN or infinite values. Replace them.")
-        return array
-    first = 0
-    for block in blocks(array) if array.dtype.kind == "f" else ():
-        if (bad := np.abs(block) > np.finfo(np.float32).max).any():
-            row, *rest = map(int, np.argwhere(bad)[0])
-            raise InputError(
-                f"The inputs hold {block[bad][0]} at {(first + row, *rest)}. Replace it; NaN is "
-                "imputed."
-            )
-        first += len(block)
-    return array

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitjax.data.schema import Inputs
+from fitjax.data.inputs import Inputs
 
 
 class Source(NamedTuple):

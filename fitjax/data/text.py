@@ -60,7 +60,9 @@ class Documents(NamedTuple):
         is_known = (places := self.within(dictionary)) < len(dictionary)
         known = _ones(places[is_known], _ends(is_known), len(dictionary))
         # The product adds up a row's repeats, with no sort.
-        return in_parallel(lambda block: _ones(*block, len(self.words)) @ known, self.blocks)
+        return in_parallel(
+            lambda block: _ones(block.places, block.ends, len(self.words)) @ known, self.blocks
+        )
 
 
 def is_text(cells: pd.Series) -> bool:

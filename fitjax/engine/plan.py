@@ -123,17 +123,18 @@ def make_plan(population: Population, members: int, hardware: Hardware, thins_ou
     width = _round_up(-(-members // passes), shards)
     wave_passes = _round_up(max(1, int(shards * wave_bytes / (width * state_bytes))), threads)
 
+    is_long = step_seconds > LONG_STEP_SECONDS
     most_steps = max(int(min(fed_rows / width / size, MOST_STEPS_PER_CALL)), 1)
-    if network.shuns_loops or step_seconds > LONG_STEP_SECONDS:
-        # Every step of a call is paid for, so these keep close to the true length of an epoch.
+    if network.shuns_loops or is_long:
         steps = -(-int(population.shares.counts.train.max()) // size)
-        lengths = range(1, 2 if network.shuns_loops else min(most_steps, MOST_LONG_STEPS) + 1)
-        most_steps = min(lengths, key=lambda length: -(-steps // length) * (length + CALL_COST))
+        most_steps = 1 if network.shuns_loops else _long_steps_per_call(steps, most_steps)
     calls = -(-steps // most_steps)
     epoch_seconds = steps * step_seconds * min(members, width * wave_passes) / threads / mesh.size
+
+    measures_apart = streams or network.convolves or is_long
     block = max(int(min(block_bytes * shards / row_bytes, fed_rows) / width), piece)
-    # Tuning a convolution for a new shape takes seconds, so measuring keeps to that of training.
-    measures_apart = streams or network.convolves or step_seconds > LONG_STEP_SECONDS
+    if measures_apart:  # tuning a convolution for a new shape takes seconds
+        block = piece if network.convolves else min(block, rows.sample + rows.validation)
     return Plan(
         mesh=mesh,
         members_per_pass=width,
@@ -142,14 +143,16 @@ def make_plan(population: Population, members: int, hardware: Hardware, thins_ou
         steps_per_call=bucket(-(-steps // calls)),
         calls_per_epoch=calls,
         epochs_per_round=int(np.clip(ROUND_SECONDS / epoch_seconds, 1, MOST_EPOCHS_PER_ROUND)),
-        block=piece
-        if network.convolves
-        else min(block, rows.sample + rows.validation)
-        if measures_apart
-        else block,
+        block=block,
         measures_apart=measures_apart,
         streams=streams,
     )
+
+
+def _long_steps_per_call(steps: int, most: int) -> int:
+    """The cheapest, given that a call's steps past the epoch's end cost as much as any."""
+    lengths = range(1, min(most, MOST_LONG_STEPS) + 1)
+    return min(lengths, key=lambda length: -(-steps // length) * (length + CALL_COST))
 
 
 def make_mesh(shape: tuple[int, int]) -> Mesh:

@@ -1,0 +1,251 @@
+"""`load_data`: from a source to a `Dataset`."""
+
+import dataclasses
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fitjax.config import COUNT, SWITCH
+from fitjax.data import columns
+from fitjax.data.dataset import Dataset
+from fitjax.data.inputs import Inputs, as_frame, finite, is_image, is_sparse, select
+from fitjax.data.kinds import typed, with_encoding
+from fitjax.data.labels import infer_task, read_labels
+from fitjax.data.readers import read_source
+from fitjax.data.roles import PARTS, read_role
+from fitjax.data.schema import Kind, Schema, has_names, named
+from fitjax.data.source import Source
+from fitjax.errors import DataWarning, InputError, listing
+from fitjax.tasks import Task
+
+Column = str | int
+MOST_SIDE = 4096
+
+
+def load_data(
+    source: Any,
+    y: Any = None,
+    *,
+    target: Column | None = None,
+    task: str | None = None,
+    drop: Column | Sequence[Column] = (),
+    keep: Column | Sequence[Column] = (),
+    categorical: Column | Sequence[Column] = (),
+    text: Column | Sequence[Column] = (),
+    groups: Any = None,
+    time: Any = None,
+    split: Any = None,
+    sample_weight: Any = None,
+    header: bool | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    max_words: int | None = None,
+    max_length: int | None = None,
+    image_size: int | Sequence[int] | None = None,
+) -> Dataset:
+    """Read a table, texts, images or arrays, and decide what each column means.
+
+    A column is given by name, or by position from 0. Rows without a label are left out.
+
+    Args:
+        source: A table's path, a folder of images, `sklearn:NAME`, `openml:NAME` or `tfds:NAME`;
+            a DataFrame, an array or a sparse matrix; a list of texts, of token ids or of image
+            files; or a `Dataset`.
+        y: The labels, if they are not a column of the source.
+        target: The column to predict: by default `target`, `label` or `class`, else the last.
+        task: `classification` or `regression`, to overrule the guess.
+        drop: Columns to leave out.
+        keep: Columns to use although they look like ids.
+        categorical: Columns to read as categories although they hold numbers.
+        text: Columns to read as words although they are short.
+        groups: A column, or a value a row. A group's rows stay on one side of every split.
+        time: Likewise. Held-out rows are then always later than training rows.
+        split: Likewise, naming each row's part: `train`, `validation` or `test`. For `tfds:`,
+            its own splits and slices.
+        sample_weight: Likewise. Multiplies each row's loss in training.
+        header: Whether a text file's first row names its columns, to overrule the guess.
+        decimal: A text file's decimal mark, `.` or `,`, where the numbers do not show it.
+        encoding: Of words: `multi_hot` (the default), `tfidf`, or `sequence` for padded ids.
+        max_words: How many of the commonest are told apart: 10,000, or all of a sparse matrix.
+        max_length: Of a sequence: by default that of the longest, up to 256.
+        image_size: A side, or a height and a width, to which image files are resized.
+
+    >>> load_data("sklearn:iris").task.classes
+    (0, 1, 2)
+    """
+    SWITCH.or_none().check("header", header)
+    if decimal not in (None, ".", ","):
+        raise InputError(f"`decimal` must be '.' or ',', not {decimal!r}.")
+    size = _image_size(image_size)
+    if isinstance(source, str) and source.startswith("tfds:") and _names_splits(split):
+        source, split = f"{source}:{_splits_text(split)}", None
+    roles = {"groups": groups, "time": time, "split": split, "sample_weight": sample_weight}
+    roles = {role: value for role, value in roles.items() if value is not None}
+    is_text = isinstance(source, str | os.PathLike)
+    if isinstance(source, Dataset):
+        if any(given is not None for given in (y, target, header, decimal, size)):
+            raise InputError(
+                "This data is already read. Give its target and format to `load_data`."
+            )
+        data = source
+    else:
+        found = read_source(source, header, image_size=size)
+        if encoding and isinstance(found.inputs, np.ndarray):  # ids that are already of one length
+            found = found._replace(inputs=pd.DataFrame({"tokens": list(found.inputs)}))
+        task = task or found.task
+        data = _labelled(found, y, target, is_text and not found.files, decimal, task)
+        if size and (data.schema.shape or ())[:2] != size:
+            raise InputError("`image_size` resizes image files. Leave it out for other data.")
+        for note in found.notes:
+            warnings.warn(note, DataWarning, stacklevel=2)
+
+    # Until here, columns are as the source gave them, and positions count every one of them.
+    def find(names: Any) -> list[str]:
+        names = [names] if isinstance(names, Column) else () if names is None else names
+        found = [columns.find_column(name, data.schema.columns) for name in names]
+        if gone := [name for name in found if name not in data.schema.features]:
+            raise InputError(
+                f"{listing(gone)} is already set aside, or is the target. Check `target`, which "
+                "defaults to the last column."
+            )
+        return found
+
+    if "split" not in roles | data.roles:
+        roles |= _split_column(data.inputs, [*find(drop), *find(keep), *find(categorical)])
+    by_column = {role: find(name)[0] for role, name in roles.items() if isinstance(name, Column)}
+    unused, forced, kept = [*find(drop), *by_column.values()], find(categorical), find(keep)
+    inputs, schema = data.inputs, data.schema
+    worded = find(text)
+    if unused or forced or worded or isinstance(inputs, pd.DataFrame):
+        if inputs.ndim != 2:
+            raise InputError(
+                "Only tables have columns. Give a value for each row, or leave it out."
+            )
+        frame = inputs if isinstance(inputs, pd.DataFrame) else named(as_frame(inputs))
+        roles |= {role: frame[name] for role, name in by_column.items()}
+        inputs, schema = typed(frame.drop(columns=unused), schema, forced, worded)
+    if not schema.features:
+        raise InputError(
+            "No column is left to predict from. Check `drop`, and that the cells are separated by "
+            "commas, semicolons, tabs, pipes or spaces."
+        )
+    roles = {role: read_role(role, v, data.labelled, schema.decimal) for role, v in roles.items()}
+    return dataclasses.replace(
+        data,
+        inputs=inputs,
+        schema=with_encoding(schema, encoding, max_words, max_length),
+        task=data.task if task is None and data is source else infer_task(data.labels, task),
+        roles=data.roles | roles,
+        keep=(*data.keep, *kept),
+    )
+
+
+def read_like(schema: Schema, source: Any, y: Any = None) -> tuple[Inputs, pd.Series]:
+    """The inputs and labels of more rows, read as `schema` says. Unlabelled rows are left out."""
+    if isinstance(source, Dataset):
+        inputs, labels = source.inputs, source.labels
+    else:
+        _, inputs, labels, *_ = read_source(source, like=schema)
+    given = y if y is not None else labels if labels is not None else schema.labels(inputs)
+    is_text = y is None and isinstance(source, str | os.PathLike)
+    labels = read_labels(given, is_text, schema.decimal, are_classes=True)
+    labelled = _has_label(labels, inputs.shape[0])
+    return select(schema.conform(inputs), labelled), labels[labelled].infer_objects()
+
+
+def _labelled(
+    source: Source, y: Any, target: Any, is_text: bool, decimal: str | None, task: str | None
+) -> Dataset:
+    """Part the labels from the inputs. The columns' kinds and the task are still to be decided."""
+    name, inputs, labels, split, *_ = source
+    if isinstance(y, str):
+        target, y = y, None
+    if y is not None and target is not None:
+        raise InputError("Both `y` and `target` name the labels. Give one of them.")
+    if not inputs.shape[0]:
+        raise InputError("The data has no rows. Give a table with a row for each example.")
+    if y is not None:
+        labels, is_text = y, False
+    elif isinstance(labels, pd.Series | pd.DataFrame):  # a named source's target is a column
+        target = getattr(labels, "name", None) if target is None else target
+        inputs, labels = pd.concat([inputs, labels], axis=1), None
+    is_frame = isinstance(inputs, pd.DataFrame)
+    if labels is None and (source.text or (not is_frame and (target is None or inputs.ndim > 2))):
+        raise InputError("This data needs its labels: pass `y`, or name a `target` column.")
+    if labels is not None and target is not None:
+        raise InputError("This source names its own labels. Leave `target` out.")
+
+    was_named, shape = is_frame and has_names(inputs), None
+    kinds: dict[str, Kind] = dict.fromkeys(source.text, "text")
+    if labels is None or is_frame:
+        inputs = named(as_frame(inputs))
+        names = tuple(inputs.columns)
+    else:
+        shape = finite(inputs).shape[1:]
+        if is_sparse(inputs):
+            kinds = {"matrix": "sparse"}
+        elif is_image(shape, inputs.dtype):
+            kinds = {"image": "image"}
+        names = tuple(kinds or map(str, range(shape[-1])))
+    if labels is None:
+        usual = [c for word in ("target", "label", "class") for c in names if c.lower() == word]
+        target = [*usual, names[-1]][0] if target is None else columns.find_column(target, names)
+        inputs = pd.DataFrame(inputs)
+        labels = inputs.pop(target)
+
+    labels = read_labels(labels, is_text, decimal, task not in (None, "regression"))
+    labelled = _has_label(labels, inputs.shape[0])
+    features = {name: kinds.get(name, "number") for name in names if name != target}
+    return Dataset(
+        name=name,
+        inputs=inputs if labelled.all() else select(inputs, labelled),
+        labels=labels[labelled].infer_objects(),
+        task=Task(),
+        schema=Schema(names, target, features, shape, decimal, was_named),
+        labelled=labelled,
+        roles={} if split is None else {"split": read_role("split", split, labelled)},
+        notes=tuple(source.notes),
+    )
+
+
+def _split_column(inputs: Inputs, taken: list[str]) -> dict[str, str]:
+    """A column called `split` that holds nothing but train, validation and test means just that."""
+    for name, cells in inputs.items() if isinstance(inputs, pd.DataFrame) else ():
+        if name.lower() == "split" and name not in taken:
+            parts = {PARTS.get(str(word).strip().lower()) for word in cells.unique()}
+            return {"split": name} if "train" in parts and None not in parts else {}
+    return {}
+
+
+def _image_size(asked: Any) -> tuple[int, ...] | None:
+    if asked is None:
+        return None
+    sides = np.ravel(asked).tolist()
+    if len(sides) not in (1, 2) or not all(COUNT.test(s) and s <= MOST_SIDE for s in sides):
+        raise InputError(
+            f"`image_size` must be a side, or a height and a width, of up to {MOST_SIDE:,} pixels, "
+            f"not {asked!r}."
+        )
+    return sides[0], sides[-1]
+
+
+def _names_splits(split: Any) -> bool:
+    return isinstance(split, str | Mapping) or (isinstance(split, list | tuple) and len(split) <= 3)
+
+
+def _splits_text(split: Any) -> str:
+    if isinstance(split, Mapping):
+        split = [f"{part}={expression}" for part, expression in split.items()]
+    return split if isinstance(split, str) else ",".join(split)
+
+
+def _has_label(labels: pd.Series, rows: int) -> np.ndarray:
+    if len(labels) != rows:
+        raise InputError(f"There are {rows:,} rows but {len(labels):,} labels. Give one for each.")
+    if labels.isna().all():
+        raise InputError(f"No row has a value for {labels.name!r}. Check `target`, and the rows.")
+    return labels.notna().to_numpy()
