@@ -22,7 +22,7 @@ class DataWarning(UserWarning):
 
 def listing(names: Iterable[object], most: int = 12) -> str:
     """Join names for a message, cutting a long list short."""
-    words = [str(name) for name in names]
+    words = [text if len(text := str(name)) <= 300 else f"{text[:60]}..." for name in names]
     more = f" and {len(words) - most:,} more" if len(words) > most else ""
     return ", ".join(words[:most]) + more
 

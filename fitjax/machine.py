@@ -19,11 +19,12 @@ def memory() -> int:
 
     limits = [psutil.virtual_memory().total]
     with contextlib.suppress(OSError):
-        own = Path(Path("/proc/self/cgroup").read_text().split()[-1].split(":", 2)[2])
-        for group in (own, *own.parents):
-            for name in ("{}/memory.max", "memory/{}/memory.limit_in_bytes"):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, kind, own = line.split(":", 2)
+            name = {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(kind)
+            for group in (Path(own), *Path(own).parents) if name else ():
                 with contextlib.suppress(OSError, ValueError):
-                    limits.append(int(Path(f"/sys/fs/cgroup/{name.format(group)}").read_text()))
+                    limits.append(int(Path(f"/sys/fs/cgroup/{kind}{group}/{name}").read_text()))
     return min(limits)
 
 

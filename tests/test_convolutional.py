@@ -148,3 +148,12 @@ def test_stopping_waits_for_the_batch_statistics():
     losses = run.history.val_loss
     assert losses[1:11].min() > losses[0] > 0.6  # ten epochs with no gain, at chance
     assert run.results["validation"]["accuracy"] > 0.9
+
+
+def test_the_scale_of_the_weights_of_rows_has_no_say_in_that_wait(binary):
+    options = {"patience": 3, "learning_rate": 0.03}
+    plain, faint = (
+        fj.fit(fj.MLP((32,), batch_norm=True), *binary, sample_weight=np.full(160, w), **options)
+        for w in (1, 0.01)
+    )
+    assert len(plain.history) == len(faint.history) < 40

@@ -44,6 +44,7 @@ def test_every_kind_of_pixel_loads_as_it_looks(tmp_path):
         ("bits.png", flat("1", 1), {}, [255]),
         ("deep.png", np.full((4, 4), 100 * 257, np.uint16), {}, [100]),
         ("deep.tif", np.full((4, 4), 100 * 257, np.uint16), {}, [100]),
+        ("wide.tif", np.full((4, 4), 200, np.int32), {}, [200]),
         ("float.tif", np.full((4, 4), 0.2, np.float32), {}, [51]),
         ("palette.gif", palette, {}, [10, 200, 30]),
         ("clear.png", palette, {"transparency": 1}, [255, 255, 255]),
@@ -163,13 +164,46 @@ def test_arrays_are_scaled_by_channel_and_bytes_train_as_floats_do():
 
 def test_studies_take_each_augmentation_as_a_setting(tmp_path):
     data, options = fj.load_data(write_classes(tmp_path, 24)), {"epochs": 2, "cv": 2, "repeats": 1}
-    ablation = fj.ablate(fj.Linear(), data, augment="flip zoom", patience=None, **options)
+    ablation = fj.ablate(
+        fj.Linear(), data, augment=["flip", lambda key, image: 1 - image], patience=None, **options
+    )
     assert ablation.summary().variant.tolist()[1:3] == [
         "without augment.flip",
-        "without augment.zoom",
+        "without augment.function",
     ]
     assert ablation.summary().train_loss.nunique() == 4
     comparison = fj.compare(fj.Linear(), data, **options)
     assert {"augmentation", "reference: linear"} <= set(comparison.summary().remedy)
     search = fj.tune(fj.Linear(), data, trials=3, **options)
     assert search.summary()["augment.shift"].nunique() == 3
+
+
+@pytest.mark.parametrize(
+    "parents", [("training_set", "test_set"), ("seg_train/seg_train", "seg_test/seg_test")]
+)
+def test_the_usual_archives_are_understood_and_test_images_shape_nothing(tmp_path, parents):
+    write_classes(tmp_path / parents[0], 1)
+    for name in ("dark/a", "dark/b", "light/c", "unknown/d"):
+        save(np.zeros((40, 30), np.uint8), tmp_path / parents[1] / f"{name}.png")
+    with pytest.warns(fj.DataWarning, match="unknown"):
+        data = fj.load_data(tmp_path)
+    assert (data.task.classes, data.inputs.shape) == (("dark", "light"), (5, 8, 10, 3))
+    assert sorted(data.roles["split"]) == ["test"] * 3 + ["train"] * 2
+
+
+def test_what_is_unclear_about_images_is_refused(tmp_path):
+    write_classes(tmp_path / "monday", 1), write_classes(tmp_path / "friday", 1)
+    with pytest.raises(fj.InputError, match="unclear which are the classes"):
+        fj.load_data(tmp_path)
+    x, y = np.random.default_rng(0).integers(256, size=(4, 8, 8), dtype=np.uint8), [0, 1] * 2
+    for train, validation in ((x, x / 255), (x / 255, x)):
+        with pytest.raises(fj.InputError, match="another scale"):
+            fj.fit(fj.Linear(), train, y, validation=(validation, y))
+    assert fj.load_data(x - 99.0, y).schema.kind == "table"  # eight steps of eight features
+
+
+def test_class_names_stay_as_they_are_spelled(tmp_path):
+    run = fj.fit(
+        fj.Linear(), write_classes(tmp_path, 4, ("01", "1", "NA")), validation=None, epochs=1
+    )
+    assert run.evaluate(tmp_path)["loss"] == pytest.approx(run.history.train_loss[0], 1e-4)

@@ -1,6 +1,5 @@
 """Data that is streamed trains as resident data does."""
 
-import json
 import sys
 from pathlib import Path
 
@@ -70,21 +69,20 @@ def test_changes_to_a_private_mapping_survive_reading(mapped):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_memory_stays_flat_on_ten_times_what_is_allowed(python, tmp_path):
-    process = python(Path(__file__), tmp_path, env={"JAX_PLATFORMS": "cpu"})
-    assert process.returncode == 0, process.stderr
-    small, large = json.loads(process.stdout)
-    assert large - small < 60  # megabytes, for 380 more of data
+    small, large = (
+        python(Path(__file__), tmp_path / "x", rows, env={"JAX_PLATFORMS": "cpu"})
+        for rows in (6_500, 33_000)
+    )
+    assert large.returncode == 0, large.stderr
+    assert int(large.stdout) - int(small.stdout) < 50_000  # kilobytes, for 325,000 more of data
 
 
 if __name__ == "__main__":
-    peaks = []
-    for rows in (3_500, 34_500):  # 43 and 424 MB
-        path = Path(sys.argv[1], f"{rows}.bin")
-        with path.open("wb") as file:
-            for seed in range(rows // 500):
-                file.write(np.random.default_rng(seed).bytes(500 * 64 * 64 * 3))
-        x = np.memmap(path, np.uint8, "r", shape=(rows, 64, 64, 3))
-        fj.fit(fj.Linear(), x, np.arange(rows) % 2, epochs=1, batch_size=128, memory="40MB")
-        peaks.append(int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1e3)
-        path.unlink()
-    print(json.dumps(peaks))
+    path, rows = Path(sys.argv[1]), int(sys.argv[2])
+    with path.open("wb") as file:
+        for seed in range(rows // 500):
+            file.write(np.random.default_rng(seed).bytes(500 * 64 * 64 * 3))
+    x = np.memmap(path, np.uint8, "r", shape=(rows, 64, 64, 3))
+    fj.fit(fj.Linear(), x, np.arange(rows) % 2, epochs=1, batch_size=128, memory="40MB")
+    path.unlink()
+    print(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])

@@ -110,7 +110,7 @@ def test_token_ids_and_a_sparse_matrix_train_as_the_text_does(reviews, run):
     as_keras_gives_them = np.array(ids, object)
     from_ids = fj.fit(fj.MLP((8,)), as_keras_gives_them, labels, **QUICK)
     assert_allclose(from_ids.predict_proba(ids), run.predict_proba(texts), atol=1e-6)
-    assert_allclose(from_ids.predict_proba(ids[:1]), run.predict_proba(texts[:1]), atol=1e-6)
+    assert_allclose(from_ids.predict_proba([[5]]), run.predict_proba([words[5]]), atol=1e-6)
 
     matrix = run.transform(texts)
     from_matrix = fj.fit(fj.MLP((8,)), sparse.coo_matrix(matrix), labels, **QUICK)
@@ -197,7 +197,30 @@ def test_bad_text_is_refused(run, binary):
         (lambda: fj.load_data(["a b", "c"]), "needs its labels"),
         (lambda: fj.load_data(*binary, max_words=5), "is for text"),
         (lambda: fj.fit(None, ["!", "?"] * 5, [0, 1] * 5), "no word"),
+        (lambda: fj.load_data(np.eye(4, dtype=int), [0, 1] * 2, encoding="tfidf"), "counts or"),
+        (
+            lambda: fj.fit(Embedded(), [[1], [2], [500, 3]], [0, 1, 2], encoding="sequence"),
+            "500 rows",
+        ),
+        (lambda: run.predict(pd.DataFrame({"id": [1, 2]})), "reads the column 'text'"),
+        (lambda: run.predict(np.zeros((2, 1))), "hold numbers"),
         (lambda: run.predict("a fine film " * 100), "list of texts"),
     ]:
         with pytest.raises(fj.InputError, match=message):
             call()
+
+
+@pytest.mark.parametrize(
+    ("content", "texts"),
+    [
+        ("text\nw1 w2\nw3 w4\nw5 w6\n", ["w1 w2", "w3 w4", "w5 w6"]),
+        ('Text\nw1, w2\n""\n"w3\nw4"\n', ["w1 w2", "", "w3 w4"]),
+        ("w1, w2\nw3, w4\n", ["w1 w2", "w3 w4"]),
+        ('"w1" w2\n', ["w1 w2"]),
+        ("id,text\n1,w1 w2\n2,w3\n", ["w1 w2", "w3"]),
+        ('text\tid\n"w1 w2\t1\nw3\t2\nw4"\t3\n"w5 ""w6"""\t4\n', ["w1 w2", "w3", "w4", "w5 w6"]),
+    ],
+)
+def test_a_file_of_texts_gets_a_prediction_for_each(run, tmp_path, content, texts):
+    (tmp_path / "new.csv").write_text(content)
+    assert_array_equal(run.outputs(tmp_path / "new.csv"), run.outputs(texts))

@@ -98,7 +98,11 @@ def test_slices_choose_the_rows_and_may_not_overlap(prepare):
         assert_array_equal(data.inputs[:], PIXELS[[*range(20), *range(36, 40)]])
         assert data.roles["split"].tolist() == ["train"] * 20 + ["validation"] * 4
     assert fj.load_data(name, split="test", image_size=4).inputs.shape == (10, 4, 4, 3)
-    for split, message in [("train,test=train[:2]", "share rows"), ("tran", "no split 'tran'")]:
+    for split, message in [
+        ("train,test=train[:2]", "share rows"),
+        ("tran", "no split 'tran'"),
+        ("train[:0]", "no rows"),
+    ]:
         with pytest.raises(fj.InputError, match=message):
             fj.load_data(name, split=split)
 

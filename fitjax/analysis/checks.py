@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fitjax.analysis.references import reference_outputs
+from fitjax.analysis.references import fit_reference
 from fitjax.metrics import roc_auc
 from fitjax.tasks import Task
 
@@ -52,9 +52,8 @@ def shift(train: np.ndarray, held_out: np.ndarray) -> tuple[float, Sequence[int]
     rng = np.random.default_rng(0)
     ours, theirs = (rng.permutation(rows)[: MOST_ROWS // 2] for rows in (train, held_out))
     inputs, is_held = np.concatenate([ours, theirs]), np.repeat([0, 1], [len(ours), len(theirs)])
-    scores = reference_outputs(
-        "boosted trees", Task((0, 1)), inputs[::2], is_held[::2], None, inputs[1::2], quick=True
-    )
+    predict = fit_reference("boosted trees", Task((0, 1)), inputs[::2], is_held[::2], None, True)
+    scores = predict(inputs[1::2])
     auc = float(roc_auc(scores, is_held[1::2], np.ones(len(scores))))
     by_chance = np.sqrt((2 / len(ours) + 2 / len(theirs)) / 12)  # the deviation of a null AUC
     # Trees need many rows. Of few, a test for each input notices more.

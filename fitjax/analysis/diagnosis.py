@@ -192,10 +192,14 @@ def _standing(
         name, lead = max(measures.signal.items(), key=lambda item: item[1].mean)
         yield f"The best of those, {name}, leads the constant by {_amount(lead)}."
     elif reason == "reference" and verdict != "good_fit":
-        yield (
-            f"The network is behind by {_amount(measures.shortfall)}, and its own training loss "
-            f"is {number(held_out.train_loss, 3)}."
+        mean, low, high = measures.shortfall
+        standing = (
+            f"behind by {_amount(measures.shortfall)}"
+            if mean > 0
+            else f"ahead by {_amount(Difference(-mean, -high, -low))}"
         )
+        train_loss = number(held_out.train_loss, 3)
+        yield f"The network is {standing}, and its own training loss is {train_loss}."
     elif reason == "gap":
         yield (
             f"Its training loss is lower by {_amount(measures.gap)}. A gap alone is no harm, but "

@@ -1,6 +1,7 @@
 """A linear model and boosted trees, to show what a network has to beat."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,23 +10,22 @@ from fitjax.tasks import Task
 
 REFERENCES = ("linear", "boosted trees")
 CONSTANT = "constant"
-MOST_ROWS = 20_000
+MOST_ROWS, MOST_VALUES = 20_000, 20_000_000
 MANY_ROWS = 5_000
 QUICK_TREES = {False: 160, True: 60}  # by whether there are more rows than that
 MOST_PAIRED, MOST_PAIRED_CLASSES, MOST_PRODUCTS = 128, 10, 16
 FLOOR = 1e-7  # for the probability of a class that a reference never saw
 
 
-def reference_outputs(
+def fit_reference(
     name: str,
     task: Task,
     inputs: np.ndarray,
     targets: np.ndarray,
     weights: np.ndarray | None,
-    scored: np.ndarray,
     quick: bool = False,
-) -> np.ndarray:
-    """Fit scikit-learn's model at its defaults, and predict `scored` as a network would.
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Fit scikit-learn's model at its defaults. The function returned predicts as a network does.
 
     `quick` trees are fewer and smaller, always stop early, and also get the products of inputs
     that a line misses, which they would be slow to find. A verdict must come at once, and
@@ -33,7 +33,7 @@ def reference_outputs(
     """
     counts = np.unique(targets, return_counts=True)[1]
     if len(counts) == 1:
-        return constant_outputs(task, targets, scored.shape[0])
+        return lambda rows: constant_outputs(task, targets, rows.shape[0])
 
     from sklearn import ensemble, exceptions, linear_model
     from threadpoolctl import threadpool_limits
@@ -61,20 +61,31 @@ def reference_outputs(
     # OpenMP gains little at this size, and is many times slower when a core is busy.
     with threadpool_limits(1), warnings.catch_warnings():
         warnings.simplefilter("ignore", exceptions.ConvergenceWarning)
-        if quick and name != "linear":
-            inputs, scored = _with_products(task, inputs, targets, scored)
-        model.fit(inputs, targets, sample_weight=weights)
+        pairs = _telling_pairs(task, inputs, targets) if quick and name != "linear" else None
+        model.fit(_with_products(inputs, pairs), targets, sample_weight=weights)
+
+    def predict(rows: np.ndarray) -> np.ndarray:
+        with threadpool_limits(1):
+            found = (model.predict_proba if task.classes else model.predict)(
+                _with_products(rows, pairs)
+            )
         if not task.classes:
-            return model.predict(scored)
-        probabilities = np.zeros((scored.shape[0], len(task.classes)))
-        probabilities[:, model.classes_] = model.predict_proba(scored)
-    return task.shape_outputs(np.log(probabilities.clip(FLOOR)), scored.shape[0])
+            return found
+        probabilities = np.zeros((len(found), len(task.classes)))
+        probabilities[:, model.classes_] = found
+        return task.shape_outputs(np.log(probabilities.clip(FLOOR)), len(found))
+
+    return predict
 
 
-def _with_products(
-    task: Task, inputs: np.ndarray, targets: np.ndarray, scored: np.ndarray
-) -> list[np.ndarray]:
-    """Add the products of two inputs that best follow the residuals of a linear fit."""
+def _with_products(rows: np.ndarray, pairs: Any) -> np.ndarray:
+    if pairs is None:
+        return rows
+    return np.hstack([rows, rows[:, pairs[0]].clip(-3, 3) * rows[:, pairs[1]].clip(-3, 3)])
+
+
+def _telling_pairs(task: Task, inputs: np.ndarray, targets: np.ndarray) -> Any:
+    """The pairs of inputs whose products best follow the residuals of a linear fit."""
     x, y = inputs[:MANY_ROWS, :MOST_PAIRED].clip(-3, 3).astype(np.float64), targets[:MANY_ROWS]
     y = y[:, None] == np.unique(y)[None, :MOST_PAIRED_CLASSES] if task.classes else y[:, None]
     line = np.column_stack([x, np.ones(len(x))])
@@ -82,10 +93,7 @@ def _with_products(
     deviations = [abs(x.T * r @ x) / np.sqrt(x.T**2 * r**2 @ x**2 + 1e-30) for r in residuals.T]
     strength = np.triu(np.max(deviations, axis=0))
     best = np.argsort(-strength, axis=None)[: min(MOST_PRODUCTS, np.sum(strength > 3))]
-    left, right = np.unravel_index(best, strength.shape)
-    return [
-        np.hstack([z, z[:, left].clip(-3, 3) * z[:, right].clip(-3, 3)]) for z in (inputs, scored)
-    ]
+    return np.unravel_index(best, strength.shape)
 
 
 def constant_outputs(task: Task, targets: np.ndarray, rows: int) -> np.ndarray:

@@ -113,7 +113,7 @@ def _found(problem: Problem) -> dict[str, Changes]:
     found: dict[str, Changes] = {
         name: {name: off[name]} for name in (*REGULARIZERS, *OTHER_INGREDIENTS) if in_effect[name]
     }
-    found |= {f"{PREFIX}{name}": {f"{PREFIX}{name}": 0.0} for name in recipe.augment or ()}
+    found |= {f"{PREFIX}{name}": {f"{PREFIX}{name}": None} for name in recipe.augment or ()}
     if recipe.patience is not None:
         found["early stopping"] = config.NO_STOPPING
     if recipe.plateau_patience:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import math
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -19,9 +20,9 @@ from fitjax.config import Recipe
 from fitjax.data.dataset import Dataset
 from fitjax.data.digests import row_digests
 from fitjax.data.flat import flat_inputs
-from fitjax.data.inputs import joined
+from fitjax.data.inputs import check_scale, joined, white_of
 from fitjax.data.labels import encode_labels
-from fitjax.data.layout import MOST_LEVELS, Layout, fit_layout
+from fitjax.data.layout import FIRST_WORD, MOST_LEVELS, Encoded, Layout, fit_layout
 from fitjax.data.loading import load_data, read_like
 from fitjax.data.splits import NO_ROWS, Split, hold_out, most_folds
 from fitjax.engine.plan import Hardware
@@ -31,7 +32,7 @@ from fitjax.metrics import Metric
 from fitjax.models import network
 from fitjax.models.built_in import BUILT_IN, default_model
 from fitjax.models.network import Network
-from fitjax.paths import PyTree
+from fitjax.paths import PyTree, by_path
 from fitjax.tasks import Task
 
 DATA_KEYWORDS = tuple(inspect.signature(load_data).parameters)[2:]
@@ -175,15 +176,21 @@ class Problem:
             return references.constant_outputs(
                 examples.task, examples.targets[train], len(split.scored)
             )
-        scaler = examples.scaler(train)
-        inputs, scored = (
-            flat_inputs(examples.layout, scaler, examples.inputs, rows)
-            for rows in (train, split.scored)
+        # The rows may be more than memory holds.
+        width = math.prod(examples.inputs.numbers.shape[1:]) * (not examples.layout.white)
+        most = max(references.MOST_VALUES // max(width, 1), 100)
+        train = train[:most]
+        flat = functools.partial(
+            flat_inputs, examples.layout, examples.scaler(train), examples.inputs
         )
         weights = None if examples.sample_weight is None else examples.sample_weight[train]
-        return references.reference_outputs(
-            name, examples.task, inputs, examples.targets[train], weights, scored, quick
+        predict = references.fit_reference(
+            name, examples.task, flat(train), examples.targets[train], weights, quick
         )
+        blocks = np.array_split(
+            split.scored, -(-len(split.scored) // min(most, references.MOST_ROWS))
+        )
+        return np.concatenate([predict(flat(rows)) for rows in blocks])
 
     def is_duplicate(self, rows: np.ndarray, train: np.ndarray) -> np.ndarray:
         """For each of `rows`, whether the same inputs and label are among the training rows."""
@@ -305,6 +312,10 @@ def pose(
         call=call,
         notes=list(data.notes),
     )
+    if layout.length:
+        _check_ids(problem.network, layout, inputs)
+    if hardware.memory and layout.encoding:
+        raise InputError("Words are never streamed, so `memory` has no effect. Leave it out.")
     if crowded := [name for name, levels in layout.levels.items() if len(levels) == MOST_LEVELS]:
         problem.warn(
             f"Only the {MOST_LEVELS} commonest levels of {listing(crowded)} are told apart."
@@ -320,6 +331,18 @@ def network_for(model: Any, task: Task, layout: Layout, recipe: Recipe) -> Netwo
         )
     dtype = "int32" if layout.length else "float32"
     return network.build(model, task, layout.shape(recipe.bins), dtype, recipe.precision)
+
+
+def _check_ids(net: Network, layout: Layout, inputs: Encoded) -> None:
+    """An id past an embedding's end reads as NaN."""
+    assert inputs.words is not None
+    needed = layout.word_inputs + FIRST_WORD if layout.words else int(inputs.words.words.max())
+    tables = [len(leaf) for path, leaf in by_path(net.shapes).items() if path.endswith("embedding")]
+    if tables and max(tables) < needed:
+        raise InputError(
+            f"The ids reach {needed - 1:,}, but the model's embedding has {max(tables):,} rows. "
+            "Set `max_words` to that."
+        )
 
 
 def part_model_fields(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -348,6 +371,8 @@ def _own_rows(data: Dataset, part: str, asked: Any) -> tuple[Dataset, float | np
         if len(pair) != 2:
             raise InputError(f"Give `{part}` as one pair (X, y), not {len(pair)} things.")
         inputs, labels = read_like(data.schema, *pair)
+        if data.schema.kind == "images":
+            check_scale(inputs, white_of(data.inputs, np.arange(len(data))))
         labels = (
             pd.Series(data.task.classes).iloc[encode_labels(labels, data.task)]
             if data.task.classes

@@ -66,7 +66,7 @@ def default_space(problem: Problem) -> Space:
     # A user's own model may expect its inputs as they are.
     if isinstance(net.source, MLP | Linear) and problem.params is None and 0 < ramps <= MOST_RAMPS:
         space["bins"] = [None, bins]
-    if problem.examples.layout.white and not recipe.augment:
+    if problem.examples.layout.white and not (recipe.augment or "augment" in problem.call.options):
         space |= {"augment.flip": [0.0, 0.5], "augment.shift": Range(0.0, 0.2)}
     given = problem.call.options.keys() | problem.recipe.changes().keys()
     return {name: space[name] for name in USUALLY_SEARCHED if name in space and name not in given}

@@ -3,6 +3,7 @@
 import collections
 import csv
 import gzip
+import io
 import re
 import tempfile
 from pathlib import Path
@@ -19,6 +20,7 @@ from fitjax.errors import InputError
 # In order of preference: a file that splits evenly at ";" and at "," has decimal commas.
 SEPARATORS = "\t;|,"
 SAMPLE_CHARACTERS, SAMPLE_ROWS = 1_000_000, 200
+MOST_LINE_BYTES = 2_000_000  # DuckDB's
 EMPTY_LINE = re.compile(r'^(?:[ \t,;|]|"")+$', re.MULTILINE)
 
 
@@ -31,8 +33,13 @@ def read_delimited(
     path: Path, header: bool | None = None, like: Schema | None = None
 ) -> pd.DataFrame:
     """Read every cell as text. Without a header, the columns are numbered from 0."""
-    text = EMPTY_LINE.sub("", _decode(path))  # the lines stay, so that errors give true numbers
+    csv.field_size_limit(max(csv.field_size_limit(), MOST_LINE_BYTES))
+    whole = _decode(path)
+    text = EMPTY_LINE.sub("", whole)  # the lines stay, so that errors give true numbers
+    text = _with_quotes_mended(text)
     separator, rows = _choose_separator(text[:SAMPLE_CHARACTERS])
+    if rows and like and like.lone_text and not _has_columns(text, separator, rows, like):
+        return _one_text_a_row(whole, path, like.lone_text)
     if not rows:
         raise InputError(f"{path} has no rows. Give a table with a row for each example.")
     if separator == " ":
@@ -66,6 +73,40 @@ def read_delimited(
             )
         frame = frame if kept and not cut else frame.iloc[:, :-1]
     return frame.set_axis(names[: frame.shape[1]], axis=1) if header else frame
+
+
+def _with_quotes_mended(text: str) -> str:
+    """Tab-separated text is mostly written with no quoting, so a cell may begin with a quote."""
+    lines = text.split("\n") if '"' in text and "\t" in text else []
+    if len(widths := {line.count("\t") for line in lines if line}) != 1 or widths == {0}:
+        return text
+    stray = r'(?<![^\t\n])(?!"(?:[^"\t\n]|"")*"(?![^\t\n]))"[^\t\n]*'
+    return re.sub(stray, lambda cell: '"' + cell[0].replace('"', '""') + '"', text)
+
+
+def _has_columns(text: str, separator: str, rows: list[Row], like: Schema) -> bool:
+    """Whether a file for a model of text alone is a table, and not just a text in each row."""
+    width = _usual_width(rows)
+    if any(len(row.cells) > 1 and like.is_header(row.cells) for row in rows[:5]):
+        return separator != " "
+    is_prose = separator == " " or text.count(separator) == text.count(f"{separator} ")
+    is_even = all(len(row.cells) == width for row in rows)
+    return width > 1 and is_even and not is_prose
+
+
+def _one_text_a_row(text: str, path: Path, name: str) -> pd.DataFrame:
+    try:
+        rows = csv.reader(io.StringIO(text), delimiter="\x1f", strict=True)
+        cells = [" ".join(row) for row in rows if row]
+    except csv.Error:  # its quotes are part of the texts
+        cells = [line for line in text.split("\n") if line]
+    has_header = cells[0].strip().lower() == name.lower()
+    if not has_header and len(cells) > 1 and cells[0].strip().isidentifier():
+        raise InputError(
+            f"The first line of {path}, {cells[0]!r}, may be a name or a text. Put the line "
+            f"{name!r} in its place, or above it."
+        )
+    return pd.DataFrame({name: cells[has_header:]}, dtype="str")
 
 
 def _decode(path: Path) -> str:

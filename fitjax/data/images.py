@@ -1,6 +1,7 @@
 """Image files, decoded to `uint8` arrays of one shape."""
 
 import contextlib
+import errno
 import io
 import itertools
 import json
@@ -21,6 +22,7 @@ from fitjax.machine import in_parallel
 FORMATS = ("JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP", "PPM", "AVIF")
 GREY = ("1", "L", "LA", "I", "I;16", "I;16B", "I;16L", "F")
 MOST_PIXELS = 120_000_000
+PASSING = (errno.EIO, errno.EMFILE, errno.ENFILE, errno.ESTALE)  # no fault of the file's
 USUAL_SIDE = 96  # larger images shrink to this, unless the user gives a size
 FILES_PER_TASK = 32
 Shape = tuple[int, int, int]
@@ -29,6 +31,7 @@ Shape = tuple[int, int, int]
 class File(NamedTuple):
     name: str
     content: Path | bytes
+    is_test: bool = False  # and so has no say in the shape
 
 
 def write_images(
@@ -37,7 +40,9 @@ def write_images(
     """Decode into `folder`, at `size`: a height and a width, and the channels if they are fixed."""
     with warnings.catch_warnings(action="ignore"):  # Pillow's, about metadata and about size
         headers = [] if size and len(size) == 3 else [*filter(None, _for_each(_header, files()))]
-        shape = _shape(headers, size)
+        shape = _shape(
+            [h for h, is_test in headers if not is_test] or [h for h, _ in headers], size
+        )
         if (needed := len(headers) * math.prod(shape)) > shutil.disk_usage(folder).free:
             raise OSError(f"it needs {needed / 1e9:,.1f} GB at this `image_size`")
         unreadable = {}
@@ -67,13 +72,13 @@ def _shape(headers: list[Shape], size: tuple[int, ...] | None) -> Shape:
     return height, width, channels
 
 
-def _header(file: File) -> Shape | None:
+def _header(file: File) -> tuple[Shape, bool] | None:
     with contextlib.suppress(_Unreadable), _opened(file) as image:
         width, height = image.size
         # Asking a PNG for its orientation would decode all of it.
         if "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in range(5, 9):
             width, height = height, width
-        return height, width, 1 if image.mode in GREY else 3
+        return (height, width, 1 if image.mode in GREY else 3), file.is_test
     return None
 
 
@@ -102,7 +107,11 @@ def _eight_bit(image: Image.Image) -> Image.Image:
             raise ValueError("its pixels are floats outside 0 to 1; load it as an array")
         return Image.fromarray((pixels * 255).round().astype(np.uint8))
     if image.mode.startswith("I"):
-        return Image.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype(np.uint8))
+        pixels = np.asarray(image)
+        is_shallow = image.mode == "I" and image.format == "TIFF" and pixels.max() <= 255
+        return Image.fromarray(
+            (pixels / (1 if is_shallow else 257)).round().clip(0, 255).astype(np.uint8)
+        )
     return image
 
 
@@ -126,6 +135,8 @@ def _opened(file: File) -> Iterator[Image.Image]:
     except Image.UnidentifiedImageError as error:
         raise _Unreadable("empty, or in no known format") from error
     except Exception as error:  # Pillow's decoders raise many kinds for a damaged file
+        if isinstance(error, MemoryError) or getattr(error, "errno", None) in PASSING:
+            raise
         raise _Unreadable(error) from error
 
 

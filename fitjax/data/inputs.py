@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from fitjax.data.stored import Stored, blocks
+from fitjax.data.stored import Stored, blocks, sample
 from fitjax.errors import InputError
 
 Inputs: TypeAlias = pd.DataFrame | np.ndarray | Stored  # or a SciPy CSR array
@@ -49,11 +49,34 @@ def joined(first: Inputs, second: Inputs) -> Inputs:
     return Stored.of(first, second) if is_stored else np.concatenate([first, second])
 
 
-def is_image(shape: tuple[int, ...], dtype: np.dtype) -> bool:
-    """Rows with up to four channels; or with none, if they are bytes or a square."""
-    if len(shape) == 2:
-        return min(shape) > 1 and (dtype == np.uint8 or shape[0] == shape[1] >= 8)
-    return len(shape) == 3 and shape[2] <= 4
+def is_image(array: Any) -> bool:
+    """Rows with up to four channels. With none, they must look like pixels, and not like series."""
+    _, *shape = array.shape
+    if len(shape) != 2:
+        return len(shape) == 3 and shape[2] <= 4
+    if array.dtype == np.uint8:
+        return min(shape) > 1
+    pixels = sample(array, np.arange(len(array)))
+    return shape[0] == shape[1] >= (8 if 0 <= pixels.min() <= pixels.max() <= 255 else 28)
+
+
+def white_of(images: Any, rows: np.ndarray) -> float:
+    """A full pixel: 255 for bytes and numbers like them, 1 for small ones, and else the largest."""
+    if images.dtype == np.uint8:
+        return 255.0
+    largest = float(np.fmax.reduce(np.abs(sample(images, rows)), axis=None, initial=0))
+    return 255.0 if 128 < largest <= 255 else 1.0 if largest <= 8 else largest
+
+
+def check_scale(images: Any, white: float) -> None:
+    """Pixels from 0 to 1 and from 0 to 255 are easily confused, and nothing else would show it."""
+    pixels = sample(images, np.arange(len(images)))
+    looks_unit = images.dtype.kind == "f" and pixels.max() <= 1 and (pixels % 1).any()
+    if (white == 255 and looks_unit) or (white == 1 and pixels.max() > 128):
+        raise InputError(
+            f"The training images have pixels that reach about {white:g}, and these are on "
+            "another scale. Give both alike."
+        )
 
 
 def reshaped(inputs: Any, shape: tuple[int, ...]) -> Inputs:

@@ -30,8 +30,9 @@ def typed(
         values = columns.interpret(cells, schema.decimal)
         if pd.api.types.is_numeric_dtype(values):
             return kind, values
-        # Short phrases would be left out as ids, but here they are all that there is to read.
-        is_alone = frame.shape[1] == 1 and columns.is_id(values) and values.str.contains(" ").any()
+        # Short phrases are text too, where they are all that there is to read.
+        phrases = values.str.contains(" ").mean() if frame.shape[1] == 1 else 0
+        is_alone = phrases > 0.5 or (phrases > 0 and columns.is_id(values))
         return ("text", texts.as_text(cells)) if is_alone else ("category", values)
 
     found = {name: read(name, cells) for name, cells in frame.items()}

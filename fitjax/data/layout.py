@@ -10,7 +10,7 @@ import pandas as pd
 from fitjax.config import MOST_BINS
 from fitjax.data.columns import find_levels, is_id, level_keys
 from fitjax.data.dataset import Dataset
-from fitjax.data.inputs import Inputs
+from fitjax.data.inputs import Inputs, check_scale, white_of
 from fitjax.data.labels import origin_of
 from fitjax.data.schema import WORDY, Schema
 from fitjax.data.stored import Stored, blocks, sample
@@ -138,7 +138,7 @@ class Layout:
                 words = self._words(documents or read_documents(inputs[self.schema.named(*WORDY)]))
             inputs = inputs[self.schema.named("number")].to_numpy(np.float64)
         elif self.white:
-            _check_scale(inputs, self.white)
+            check_scale(inputs, self.white)
         if isinstance(inputs, Stored):
             return Encoded(dataclasses.replace(inputs, convert=self._compact), codes)
         return Encoded(self._compact(inputs), codes, words)
@@ -166,7 +166,7 @@ def fit_layout(data: Dataset, rows: np.ndarray) -> tuple[Layout, Encoded]:
     if schema.named("sparse"):
         layout = Layout(schema)
     elif schema.kind == "images":
-        layout = Layout(schema, white=_white(data.inputs, rows))
+        layout = Layout(schema, white=white_of(data.inputs, rows))
     elif not isinstance(data.inputs, pd.DataFrame):
         layout = Layout(schema, {}, *_about_numbers(data.inputs, rows))
     else:
@@ -216,31 +216,11 @@ def _about_numbers(numbers: Any, rows: np.ndarray) -> tuple[tuple[float, ...], t
     """`origins` and `distinct`."""
     origins, distinct = np.zeros(width := numbers.shape[-1]), []
     if width and numbers.dtype.itemsize > 1:
-        ends = [
-            extreme.reduce(block.reshape(-1, width))
-            for block in blocks(numbers, rows)
-            for extreme in (np.fmin, np.fmax)
-        ]
-        origins = origin_of(np.array(ends, np.float64))
+        ends = np.empty((0, width))
+        for block in blocks(numbers, rows):
+            both = np.concatenate([ends, block.reshape(-1, width)])
+            ends = np.array([np.fmin.reduce(both), np.fmax.reduce(both)])
+        origins = origin_of(ends)
     if numbers.ndim == 2 and width <= MOST_BINNED:
         distinct = [np.count_nonzero(~np.isnan(pd.unique(c))) for c in sample(numbers, rows).T]
     return tuple(origins.tolist()), tuple(min(int(count), MOST_BINS + 1) for count in distinct)
-
-
-def _white(images: Any, rows: np.ndarray) -> float:
-    """255 for bytes and numbers like them, 1 for small numbers, and else the largest."""
-    if images.dtype == np.uint8:
-        return 255.0
-    largest = float(np.fmax.reduce(np.abs(sample(images, rows)), axis=None, initial=0))
-    return 255.0 if 128 < largest <= 255 else 1.0 if largest <= 8 else largest
-
-
-def _check_scale(images: Any, white: float) -> None:
-    """Pixels from 0 to 1 and from 0 to 255 are easily confused, and nothing else would show it."""
-    pixels = sample(images, np.arange(len(images)))
-    looks_unit = images.dtype.kind == "f" and (pixels % 1).any() and pixels.max() <= 1
-    if (white == 255 and looks_unit) or (white == 1 and pixels.max() > 128):
-        raise InputError(
-            f"The model learnt from pixels that reach about {white:g}, and these are on another "
-            "scale. Give them as training got them."
-        )

@@ -95,6 +95,11 @@ def load_data(
     else:
         found = read_source(source, header, image_size=size)
         if encoding and isinstance(found.inputs, np.ndarray):  # ids that are already of one length
+            if encoding != "sequence" and not isinstance(source, list | tuple):
+                raise InputError(
+                    "An array may hold counts or padded ids. Give counts as "
+                    "`scipy.sparse.csr_array(X)`, and ids as `X.tolist()`."
+                )
             found = found._replace(inputs=pd.DataFrame({"tokens": list(found.inputs)}))
         task = task or found.task
         data = _labelled(found, y, target, is_text and not found.files, decimal, task)
@@ -114,7 +119,7 @@ def load_data(
             )
         return found
 
-    if "split" not in roles | data.roles:
+    if "split" not in roles | data.roles and data is not source:
         roles |= _split_column(data.inputs, [*find(drop), *find(keep), *find(categorical)])
     by_column = {role: find(name)[0] for role, name in roles.items() if isinstance(name, Column)}
     unused, forced, kept = [*find(drop), *by_column.values()], find(categorical), find(keep)
@@ -151,7 +156,7 @@ def read_like(schema: Schema, source: Any, y: Any = None) -> tuple[Inputs, pd.Se
     else:
         _, inputs, labels, *_ = read_source(source, like=schema)
     given = y if y is not None else labels if labels is not None else schema.labels(inputs)
-    is_text = y is None and isinstance(source, str | os.PathLike)
+    is_text = y is None and isinstance(source, str | os.PathLike) and schema.kind != "images"
     labels = read_labels(given, is_text, schema.decimal, are_classes=True)
     labelled = _has_label(labels, inputs.shape[0])
     return select(schema.conform(inputs), labelled), labels[labelled].infer_objects()
@@ -174,7 +179,10 @@ def _labelled(
         target = getattr(labels, "name", None) if target is None else target
         inputs, labels = pd.concat([inputs, labels], axis=1), None
     is_frame = isinstance(inputs, pd.DataFrame)
-    if labels is None and (source.text or (not is_frame and (target is None or inputs.ndim > 2))):
+    if labels is None and (
+        (source.text and inputs.shape[1] == 1)
+        or (not is_frame and (target is None or inputs.ndim > 2))
+    ):
         raise InputError("This data needs its labels: pass `y`, or name a `target` column.")
     if labels is not None and target is not None:
         raise InputError("This source names its own labels. Leave `target` out.")
@@ -188,7 +196,7 @@ def _labelled(
         shape = finite(inputs).shape[1:]
         if is_sparse(inputs):
             kinds = {"matrix": "sparse"}
-        elif is_image(shape, inputs.dtype):
+        elif is_image(inputs):
             kinds = {"image": "image"}
         names = tuple(kinds or map(str, range(shape[-1])))
     if labels is None:

@@ -136,8 +136,14 @@ def _openml(name: str) -> Source:
 
 def _npz(name: str, path: Path) -> Source:
     """`x` and `y`, or Keras' `x_train`, `y_train`, `x_test` and `y_test`."""
-    with np.load(path, allow_pickle=False) as file:
-        arrays = {key.lower(): file[key] for key in file.files}
+    try:
+        with np.load(path, allow_pickle=False) as file:
+            arrays = {key.lower(): file[key] for key in file.files}
+    except ValueError as error:
+        raise InputError(
+            f"{path} holds pickled objects, which fitjax never opens. If you trust it, load it "
+            "yourself, and pass the arrays or lists."
+        ) from error
     if "x" in arrays:
         return Source(name, as_inputs(arrays["x"]), arrays.get("y"))
     parts = [p for p in ("train", "val", "test") if {f"x_{p}", f"y_{p}"} <= arrays.keys()]

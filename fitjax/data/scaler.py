@@ -127,18 +127,21 @@ def fit_scaler(
 
 def _moments(parts: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """By last axis, with missing values at the mean. A constant's deviation is infinite."""
-    each, rows = [], 0
+    rows = 0
+    count: Any = 0
+    mean, squares, low, high = np.zeros(1), np.zeros(1), np.nan, np.nan
     for part in parts:
         part = part.reshape(math.prod(part.shape[:-1]), part.shape[-1])
         present = ~np.isnan(part)
-        count, rows = present.sum(axis=0), rows + len(part)
-        mean = part.sum(0, np.float64, where=present) / count.clip(1)
-        squares = np.square(part - mean).sum(axis=0, where=present)
-        each.append([count, mean, squares, np.fmin.reduce(part), np.fmax.reduce(part)])
-    counts, means, squares, lows, highs = np.moveaxis(np.array(each, np.float64), 1, 0)
-    mean = (counts * means).sum(axis=0) / counts.sum(axis=0).clip(1)
-    variance = (squares + counts * (means - mean) ** 2).sum(axis=0) / rows
-    return mean, np.where(np.fmax.reduce(highs) > np.fmin.reduce(lows), np.sqrt(variance), np.inf)
+        more, rows = present.sum(axis=0), rows + len(part)
+        own_mean = part.sum(0, np.float64, where=present) / more.clip(1)
+        share, step = more / (count + more).clip(1), own_mean - mean
+        squares = (
+            squares + np.square(part - own_mean).sum(0, where=present) + step**2 * count * share
+        )
+        mean, count = mean + step * share, count + more
+        low, high = np.fmin(low, np.fmin.reduce(part)), np.fmax(high, np.fmax.reduce(part))
+    return mean, np.where(high > low, np.sqrt(squares / rows), np.inf)
 
 
 def _vocabulary(

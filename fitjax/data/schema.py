@@ -9,7 +9,7 @@ import pandas as pd
 
 from fitjax.data.columns import as_categories, as_numbers, find_column
 from fitjax.data.inputs import Inputs, as_frame, as_sparse, finite, is_sparse, reshaped
-from fitjax.data.text import as_text, as_tokens
+from fitjax.data.text import as_text, as_tokens, holds_lists
 from fitjax.errors import InputError, listing
 
 Kind = Literal["number", "category", "text", "tokens", "sparse", "image"]
@@ -46,6 +46,12 @@ class Schema:
     def kind(self) -> Literal["table", "text", "images"]:
         return "images" if self.named("image") else "text" if self.named(*WORDY) else "table"
 
+    @property
+    def lone_text(self) -> str | None:
+        """The column of text or of token ids, if the model reads nothing else."""
+        found = self.named("text", "tokens")
+        return found[0] if found and len(self.features) == 1 else None
+
     def named(self, *kinds: str) -> list[str]:
         """The features of these kinds."""
         return [name for name, kind in self.features.items() if kind in kinds]
@@ -55,6 +61,11 @@ class Schema:
         if self.shape is None:
             frame = self._named(inputs)
             return pd.DataFrame({name: self._feature(frame, name) for name in self.features})
+        if isinstance(inputs, pd.DataFrame) and len(self.shape) > 1:
+            raise InputError(
+                f"The model reads {'images' if self.kind == 'images' else 'arrays'} of shape "
+                f"{self.shape}, not a table or text. Give an array, or image files alone."
+            )
         if isinstance(inputs, pd.DataFrame):
             frame = named(inputs)
             inputs = frame.apply(as_numbers, decimal=self.decimal).to_numpy(np.float64)
@@ -100,10 +111,15 @@ class Schema:
                 f"The model reads a table, but these inputs have shape {inputs.shape}."
             )
         frame = as_frame(inputs)
-        if frame.shape[1] == 1 and len(self.features) == 1 and self.kind == "text":
-            frame = frame.set_axis(list(self.features), axis=1)  # a text needs no name
-        elif self.named("tokens") == list(self.features) and not has_names(frame):
-            frame = pd.DataFrame({self.named("tokens")[0]: list(frame.to_numpy())})
+        if self.named("tokens") == list(self.features) and not has_names(frame):
+            is_lists = frame.shape[1] == 1 and holds_lists(frame[0])
+            frame = pd.DataFrame({0: frame[0] if is_lists else list(frame.to_numpy())})
+        if self.lone_text and frame.shape[1] == 1:  # it needs no name, but must hold words
+            name, cells = next(frame.items())
+            if name != self.target and not pd.api.types.is_numeric_dtype(cells):
+                return frame.set_axis([self.lone_text], axis=1).reset_index(drop=True)
+            if not has_names(frame):
+                raise InputError("The model reads text, but these rows hold numbers. Give strings.")
         by_number = self.has_names and self.features.keys() <= set(map(str, frame.columns))
         if has_names(frame) or (by_number and isinstance(inputs, pd.DataFrame)):
             return named(frame)

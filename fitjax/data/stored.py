@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 BLOCK_VALUES = 2**21
-STRETCH_BYTES = 2**24
+STRETCH_BYTES = 2**23  # of a file, whose pages are let go before the next is read
+NEIGHBOURHOOD = 2**21
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -42,21 +43,25 @@ class Stored:
 
     @property
     def dtype(self) -> np.dtype:
-        return self[:0].dtype
+        return self.convert(np.empty((0, *self.shape[1:]), np.result_type(*self.parts))).dtype
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, index: Any) -> np.ndarray:
         rows, first = np.asarray(self.rows[index]), 0
-        wanted = rows.ravel()
-        found = np.empty((len(wanted), *self.shape[1:]), np.result_type(*self.parts))
-        order = np.argsort(wanted)
+        found, order = np.empty((rows.size, *self.shape[1:]), self.dtype), np.argsort(rows, None)
+        wanted = rows.ravel()[order]
         for part in self.parts:
-            places = order[slice(*np.searchsorted(wanted[order], [first, first + len(part)]))]
-            _read(part, wanted[places] - first, found, places)
+            own = slice(*np.searchsorted(wanted, [first, first + len(part)]))
+            stretch = (wanted[own] - first) * abs(part.strides[0]) // STRETCH_BYTES
+            for places in np.split(order[own], np.flatnonzero(np.diff(stretch)) + 1):
+                these = rows.flat[places] - first
+                found[places] = self.convert(np.asarray(part[these]))
+                if len(these):
+                    _let_go(part[these[0] : these[-1] + 1])
             first += len(part)
-        return self.convert(found.reshape(*rows.shape, *self.shape[1:]))
+        return found.reshape(*rows.shape, *self.shape[1:])
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         return np.asarray(self[:], dtype)
@@ -75,17 +80,14 @@ def sample(array: Any, rows: np.ndarray) -> np.ndarray:
     return array[rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).round().astype(int)]]
 
 
-def _read(part: np.ndarray, rows: np.ndarray, into: np.ndarray, places: np.ndarray) -> None:
-    mapping: Any = part
+def _let_go(rows: np.ndarray) -> None:
+    """Of the pages that reading these rows mapped, their neighbours included."""
+    mapping: Any = rows
     while isinstance(mapping, np.ndarray):
         mapping = mapping.base
-    # Letting go of a private mapping's pages would lose the changes that were made to it.
-    is_shared = isinstance(mapping, mmap.mmap) and getattr(part, "mode", "c") != "c"
-    if not (is_shared and hasattr(mmap, "MADV_DONTNEED") and len(rows)):
-        into[places] = part[rows]
-        return
-    # Sorted rows are read one stretch of the file at a time, whose pages are then let go.
-    stretch = rows * abs(part.strides[0]) // STRETCH_BYTES
-    for these in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(stretch)) + 1):
-        into[places[these]] = part[rows[these]]
-        mapping.madvise(mmap.MADV_DONTNEED)
+    # A private mapping would lose the changes that were made to it.
+    if getattr(rows, "mode", None) in ("r", "r+", "w+") and hasattr(mmap, "MADV_DONTNEED"):
+        start = np.frombuffer(mapping, np.uint8).ctypes.data
+        low, high = (address - start for address in np.lib.array_utils.byte_bounds(rows))
+        low = max(low - NEIGHBOURHOOD, 0) // mmap.PAGESIZE * mmap.PAGESIZE
+        mapping.madvise(mmap.MADV_DONTNEED, low, high + NEIGHBOURHOOD - low)

@@ -32,7 +32,7 @@ def read_tfds(address: str, size: tuple[int, ...] | None) -> Source:
     inputs, target = _supervised(info)
 
     def write(folder: Path) -> None:
-        _write(folder, builder, list(parts.values()), inputs, target, size)
+        _write(folder, builder, parts, inputs, target, size)
 
     # Preparing a set again rewrites its description.
     version = (builder.data_path / "dataset_info.json").stat().mtime, info.as_json
@@ -56,7 +56,9 @@ def read_tfds(address: str, size: tuple[int, ...] | None) -> Source:
         feature = features[inputs[0]]
         array = np.memmap(folder / "array", feature.np_dtype, "r").reshape(-1, *feature.shape)
         return source._replace(inputs=Stored.of(array), labels=labels.to_numpy())
-    return source
+    # A `Text` feature of one word a row is a category, or an id.
+    texts = [n for n in inputs if isinstance(features[n], tfds.features.Text)]
+    return source._replace(text=[n for n in texts if table[n].str.contains(" ").mean() > 0.5])
 
 
 def _prepared(name: str) -> Any:
@@ -109,6 +111,8 @@ def _parts(info: Any, text: str | None) -> dict[str, str]:
                 f"{info.name} has no split {split!r}. Take or slice one of {listing(info.splits)}, "
                 "as in train[:10%]."
             ) from error
+        if not info.splits[split].num_examples:
+            raise InputError(f"The slice {split!r} of {info.name} has no rows. Widen it.")
         spans += [(file.filename, file.skip, file.skip + file.take) for file in files]
     if any(a[0] == b[0] and b[1] < a[2] for a, b in itertools.pairwise(sorted(spans))):
         raise InputError(f"The splits {listing(parts.values())} share rows. Slice them apart.")
@@ -137,7 +141,7 @@ def _supervised(info: Any) -> tuple[list[str], str]:
 def _write(
     folder: Path,
     builder: Any,
-    splits: list[str],
+    parts: dict[str, str],
     inputs: list[str],
     target: str,
     size: tuple[int, ...] | None,
@@ -148,7 +152,7 @@ def _write(
     def read() -> Iterator[Any]:
         """Yields each first input, and collects the table on the way."""
         rows.clear()
-        for example in _examples(builder, splits):
+        for example in _examples(builder, list(parts.values())):
             rows.append(dict(_cells(example, [target] if is_array else [*inputs, target])))
             yield example[inputs[0]]
 
@@ -157,7 +161,10 @@ def _write(
             size = feature.shape[:2]
 
         def files() -> Iterator[images.File]:
-            return (images.File(f"image {i}", bytes(each)) for i, each in enumerate(read()))
+            known = sum(
+                builder.info.splits[s].num_examples for p, s in parts.items() if p != "test"
+            )
+            return (images.File(f"image {i}", bytes(x), i >= known) for i, x in enumerate(read()))
 
         if size and len(size) == 2 and feature.shape[2]:
             size = (*size, 1 if feature.shape[2] == 1 else 3)

@@ -58,11 +58,7 @@ class Batches:
     ) -> Batch:
         """Scale, weigh and augment these rows. `shares` is each one's in the step's loss."""
         hyper, scaler, targets = member.hyper, member.share.scaler, shared.targets[rows]
-        weights = jnp.ones(len(rows))
-        if shared.sample_weight is not None:
-            weights *= shared.sample_weight[rows]
-        if "class_weight" in hyper:
-            weights *= hyper["class_weight"][targets]
+        weights = row_weights(hyper, shared, rows)
         if jnp.issubdtype(targets.dtype, jnp.floating):
             targets = (targets - scaler.target_center) / scaler.target_deviation
 
@@ -107,13 +103,22 @@ class Batches:
             ) from error
 
 
+def row_weights(hyper: Hyper, shared: Shared, rows: jax.Array) -> jax.Array:
+    weights = jnp.ones(len(rows)) if shared.sample_weight is None else shared.sample_weight[rows]
+    return (
+        weights * hyper["class_weight"][shared.targets[rows]]
+        if "class_weight" in hyper
+        else weights
+    )
+
+
 def _mixed(
     batch: Batch, weights: jax.Array, shares: jax.Array, hyper: Hyper, key: jax.Array
 ) -> Batch:
     """Mix each row with another of its batch, whose label then counts by its part in the row."""
     size, inputs = len(shares), as_array(batch.inputs)
-    offset = jax.random.randint(key, (), 1, max(size, 2))
-    partner = (jnp.arange(size) + offset) % size
+    real = jnp.maximum(jnp.count_nonzero(shares), 1)  # the filling may depend on other members
+    partner = (jnp.arange(size) + jax.random.randint(key, (), 1, jnp.maximum(real, 2))) % real
     others, kept = inputs[partner], jnp.ones(size)
     for number, (name, mix) in enumerate(MIXES.items()):
         if name in hyper["augment"]:

@@ -8,6 +8,7 @@ import optax
 from fitjax import keys, metrics
 from fitjax.data.layout import Encoded
 from fitjax.data.scaler import Scaler
+from fitjax.engine.batches import row_weights
 from fitjax.engine.state import Member, Shared, State, Status
 from fitjax.engine.step import Spec
 from fitjax.keys import Purpose
@@ -15,6 +16,7 @@ from fitjax.models.model import Weights
 from fitjax.models.network import Network
 
 PART = "val_loss/"  # and its number
+LAG = 0.02  # of a row's loss
 SETTLING_STEPS = 1_000  # after which batch statistics, at a momentum of 0.99, have lost their start
 
 
@@ -97,8 +99,11 @@ def end_epoch(
         plateau = spec.plateau(hyper).update(plateau, watched)
     if spec.network.has_state:
         # While the running statistics do worse than each batch's own, the curves say nothing.
-        in_training = (record["objective"] - record["penalty"]) * share.scaler.target_deviation**2
-        lags = (last_step < SETTLING_STEPS) & (record["train_loss"] > in_training)
+        weights_of_rows = masks[0] * row_weights(hyper, shared, rows)
+        losses = spec.task.losses(outputs, targets, hyper.get("label_smoothing", 0.0))
+        measured = jnp.sum(losses * weights_of_rows) / share.scaler.target_deviation**2
+        seen = (record["objective"] - record["penalty"]) * share.counts.sample
+        lags = (last_step < SETTLING_STEPS) & (measured - seen > LAG * weights_of_rows.sum())
         held = stopper._replace(wait=jnp.int32(0), stopped=state.stopper.stopped)
         stopper, prechelt, plateau = optax.tree.where(
             lags, (held, state.prechelt, state.plateau), (stopper, prechelt, plateau)

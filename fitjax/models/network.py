@@ -146,8 +146,9 @@ def build(
         raise
     except (TypeError, ValueError) as error:
         raise InputError(
-            f"The model fails on {dtype} rows of shape {inputs}, in which a category takes one "
-            f"input per level: {error} Check that its first layer takes those."
+            f"The model fails on {dtype} rows of shape {inputs}: {error} Check that its first "
+            "layer takes those. A category takes one input per level, and an embedding needs the "
+            "`encoding` sequence."
         ) from error
     if not jax.tree.leaves(shapes.params):
         raise InputError("The model has no trainable weights. Give it at least one layer.")

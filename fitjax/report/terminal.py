@@ -31,7 +31,7 @@ def show(results: Results, console: Console, saved: str) -> None:
 def show_diagnosis(diagnosis: Results, console: Console, saved: str = "") -> None:
     console.print(_verdict(diagnosis))
     console.print(Padding(_text(" ".join(diagnosis["evidence"])), (0, 0, 0, 2), expand=False))
-    if diagnosis["winner"]:
+    if diagnosis["winner"] and diagnosis["winner"]["subject"] != diagnosis["subject"]:
         console.print(_verdict(diagnosis["winner"]))
     for warning in diagnosis["checks"].values():
         console.print(_text(f"Check: {warning}", "yellow"))
