@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from fitjax.api.tune import tune
     from fitjax.data.dataset import Dataset
     from fitjax.data.loading import load_data
+    from fitjax.hosts import connect
     from fitjax.metrics import Metric
     from fitjax.models.convolutional import CNN, MiniXception, ResNet
     from fitjax.models.dense import MLP, Linear
@@ -45,6 +46,7 @@ __all__ = [
     "__version__",
     "ablate",
     "compare",
+    "connect",
     "cross_validate",
     "curve",
     "diagnose",
@@ -70,6 +72,7 @@ _HOMES = {
     "Study": "api.study",
     "ablate": "api.ablate",
     "compare": "api.compare",
+    "connect": "hosts",
     "cross_validate": "api.sweep",
     "curve": "api.curve",
     "diagnose": "api.diagnose",

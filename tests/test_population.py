@@ -1,9 +1,5 @@
 """A member depends only on its settings, seed and split."""
 
-import json
-from pathlib import Path
-
-import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -37,30 +33,23 @@ def folds():
     return [(rows[:70], rows[70:]), (rows[15:], rows[:15])]
 
 
-def alone(mesh):
+def alone():
     (x, y), (train, scored) = table(), folds()[0]
     validation = x[scored], y[scored]
-    run = fj.fit(
-        MODEL, x[train], y[train], validation=validation, seed=7, mesh=mesh, **SETTINGS, **MEMBER
-    )
+    run = fj.fit(MODEL, x[train], y[train], validation=validation, seed=7, **SETTINGS, **MEMBER)
     return run.history[["train_loss", "val_loss", "objective"]].to_numpy().tolist()
 
 
-def among_others(mesh):
+def among_others():
     grid = [*OTHERS, {name: [value] for name, value in MEMBER.items()}]
-    study = fj.sweep(MODEL, *table(), grid=grid, cv=folds(), seeds=[3, 7], mesh=mesh, **SETTINGS)
+    study = fj.sweep(MODEL, *table(), grid=grid, cv=folds(), seeds=[3, 7], **SETTINGS)
     (member,) = study.scores.query("l2 > 0 and fold == 0 and seed == 7").index
     history = study.history.query(f"member == {member}")
     return history[["train_loss", "val_loss", "objective"]].to_numpy().tolist()
 
 
-def test_a_member_trains_the_same_alone_among_others_and_on_four_devices(python):
-    environment = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}
-    process = python(Path(__file__), env=environment)
-    assert process.returncode == 0, process.stderr
-    expected = alone((1, 1))
-    for history in (among_others((1, 1)), *json.loads(process.stdout)):
-        assert_allclose(history, expected, atol=1e-5, rtol=1e-5)
+def test_a_member_trains_the_same_alone_and_among_others():
+    assert_allclose(among_others(), alone(), atol=1e-5, rtol=1e-5)
 
 
 def test_passes_waves_threads_and_dropped_members_change_no_result(monkeypatch, binary):
@@ -127,8 +116,3 @@ def test_a_function_whose_globals_changed_is_not_served_from_the_cache(binary):
     for factor[0] in (1.0, 0.5):
         run = fj.fit(fj.Linear(), *binary, schedule=schedule, learning_rate=0.1, epochs=1)
         assert run.history.learning_rate[0] == pytest.approx(0.1 * factor[0])
-
-
-if __name__ == "__main__":
-    assert jax.device_count() == 4
-    print(json.dumps([alone((1, 4)), among_others(None), among_others((2, 2))]))

@@ -158,6 +158,35 @@ def test_plain_orbax_opens_a_checkpoint_and_a_damaged_one_is_refused(fit, tmp_pa
         shutil.rmtree(folder)
     with pytest.raises(fj.InputError, match="damaged"):
         fj.load(tmp_path)
+    with pytest.warns(UserWarning, match="damaged"):
+        assert_same_run(fit(tmp_path), run)
+
+
+def flip_a_bit(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+
+
+def test_a_flipped_bit_is_noticed_and_the_checkpoint_before_is_used(binary, tmp_path):
+    def fit(**more):
+        return fj.fit(fj.MLP((600,)), *binary, epochs=4, patience=None, **more)
+
+    run = fit(out=tmp_path, checkpoint_every=2)
+    stored = [path for path in (tmp_path / "checkpoints/4/best").rglob("*") if path.is_file()]
+    flip_a_bit(max(stored, key=lambda path: path.stat().st_size))
+    with pytest.warns(UserWarning, match="damaged.*epoch 2 is used"):
+        assert fj.load(tmp_path).best_epoch == 2
+    with pytest.raises(fj.InputError, match="damaged"):
+        fj.load(tmp_path, epoch=4)
+    with pytest.warns(UserWarning, match="damaged"):
+        assert_same_run(fit(out=tmp_path), run)
+    assert_same_run(fj.load(tmp_path), run)
+
+    record = tmp_path / "run.json"
+    record.write_text(record.read_text().replace('"temperature": 1.0', '"temperature": 3.0'))
+    with pytest.raises(fj.InputError, match="damaged"):
+        fj.load(tmp_path)
 
 
 @pytest.mark.parametrize(("number", "devices"), [(signal.SIGINT, 1), (signal.SIGTERM, 4)])

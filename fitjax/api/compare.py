@@ -10,7 +10,7 @@ import numpy as np
 
 from fitjax import config, files
 from fitjax.analysis.comparison import advisers, corrected_mean, mean_cost
-from fitjax.api import remedies, storage, trials
+from fitjax.api import remedies, storage, trials, waves
 from fitjax.api.call import recorded
 from fitjax.api.examine import REFERENCE
 from fitjax.api.problem import USUAL_SHARE, Problem, Setting, pose
@@ -214,7 +214,9 @@ def _with_references(board: Scoreboard, folder: Path | None) -> Scoreboard:
     for name in problem.references:
         labels = _labels(f"{REFERENCE}{name}", {})
         outcomes = (Outcome("completed", 0, {}, problem.reference(name, split)) for split in splits)
-        kept = trials.remembered(folder, name.replace(" ", "-"), outcomes)
+        kept = waves.remembered(
+            folder and folder / "members" / f"{name.replace(' ', '-')}.npz", outcomes
+        )
         more = [
             Trial(labels, None, problem.recipe.seed, *pair)
             for pair in zip(splits, kept, strict=True)

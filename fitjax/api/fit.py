@@ -10,7 +10,7 @@ import numpy as np
 from fitjax import config, files
 from fitjax.analysis.calibration import fit_temperature
 from fitjax.analysis.diagnosis import Diagnosis
-from fitjax.api import examine, storage
+from fitjax.api import examine, resume, storage, waves
 from fitjax.api.call import recorded
 from fitjax.api.problem import USUAL_SHARE, Problem, Setting, pose
 from fitjax.api.run import Examiner, Run
@@ -65,8 +65,8 @@ def fit(
         checkpoint_every: Also keep a checkpoint after every so many epochs.
         **keywords: Any field of `Recipe`; `model.<field>`; any keyword of `load_data`; `params`,
             starting weights; `metrics`, names or `Metric`s to record; `mesh`, the number of
-            devices for members and for data; `memory`, the size past which data is streamed;
-            `calibrate`, to fit a temperature to the validation rows.
+            devices for members and for data; `shard_weights`; `memory`, the size past which data
+            is streamed; `calibrate`, to fit a temperature to the validation rows.
 
     >>> from fitjax import MLP
     >>> run = fit(MLP(hidden=(16,)), "sklearn:wine", l2=1e-3, learning_rate=0.01)
@@ -128,7 +128,7 @@ def fit_setting(
     if out is None:
         return run_of(train_with(Hooks()))
 
-    from fitjax.api import resume, saved
+    from fitjax.api import saved
 
     record = saved.run_record(
         setting, problem.data.task, problem.examples.layout, scalers, identity()
@@ -138,11 +138,9 @@ def fit_setting(
             finished := saved.finished(folder, record["identity"], setting, problem.metrics)
         ):
             return finished
-        (folder / "results.json").unlink(missing_ok=True)
+        waves.remove(folder / "results.json")
         storage.write_record(folder, record)
-        with resume.saving(
-            folder / "checkpoints", history_columns(population.spec), epochs, every
-        ) as hooks:
+        with resume.saving_fit(folder, history_columns(population.spec), epochs, every) as hooks:
             run = run_of(train_with(hooks), folder)
         saved.write_files(run, folder, with_report=shipping is None or shipping.stands_alone)
     return run

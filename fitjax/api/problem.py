@@ -12,7 +12,7 @@ import jax
 import numpy as np
 import pandas as pd
 
-from fitjax import config
+from fitjax import config, files, hosts
 from fitjax.analysis import references
 from fitjax.api.budget import BUDGETS, Budget, budget_for
 from fitjax.api.call import Call
@@ -239,6 +239,7 @@ def pose(
     params: PyTree = None,
     metrics: Sequence[str | Metric] = (),
     mesh: tuple[int, int] | None = None,
+    shard_weights: bool | None = None,
     memory: float | str | None = None,
     cv: Any = None,
     ship: str | None = None,
@@ -263,12 +264,14 @@ def pose(
     recipe = (recipe or Recipe()).replace(**settings)
     if validation is None and (recipe.changes() | settings).get("patience") is not None:
         raise InputError(NOTHING_TO_WATCH)
-    hardware = Hardware(mesh, config.read_bytes("memory", memory))
+    config.SWITCH.or_none().check("shard_weights", shard_weights)
+    hardware = Hardware(mesh, shard_weights, config.read_bytes("memory", memory))
     if ship not in (None, *WAYS_TO_SHIP):
         raise unknown("way to `ship`", ship, WAYS_TO_SHIP)
     call = call or Call("fit", {})
 
     data = load_data(data, y, **keywords)
+    hosts.check_same("data or recipe", lambda: f"{data.digest()}{files.plain(vars(recipe))}")
     model = network.with_fields(default_model(data.schema.kind) if model is None else model, fields)
     if {"groups", "time"} <= data.roles.keys():
         raise InputError("Splits can follow `groups` or `time`, but not both. Leave one out.")

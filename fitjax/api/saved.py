@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fitjax import files
+from fitjax import files, hosts
 from fitjax.analysis.diagnosis import Diagnosis
 from fitjax.api import storage
 from fitjax.api.problem import Setting, network_for
@@ -42,7 +42,7 @@ def load(
     """
     if weights not in ("best", "latest"):
         raise unknown("choice of `weights`", weights, ("best", "latest"))
-    folder = Path(path).expanduser().resolve()
+    folder = storage.folder_of(path)
     record = storage.read_record(folder)
     if record["command"] != "fit":
         if not (folder / "model").exists():
@@ -62,7 +62,9 @@ def load(
     )
     if weights == "latest":
         outcomes = tuple(dataclasses.replace(one, best_epoch=one.epochs) for one in outcomes)
-    describes_these = (folder / "results.json").exists() and weights == "best" and epoch is None
+    is_last = checkpoint.last_epoch(outcomes) == checkpoint.saved_epochs(folder / "checkpoints")[-1]
+    is_final = weights == "best" and epoch is None and is_last
+    describes_these = is_final and (folder / "results.json").exists()
     saved = Saved(folder)
 
     def diagnosis() -> Diagnosis:
@@ -86,7 +88,7 @@ def load(
         identity=lambda: record["identity"],
         examiner=Examiner(diagnosis, lambda _: saved._contents()[1]),
         path=folder,
-        temperature=record["temperature"] if weights == "best" and epoch is None else 1.0,
+        temperature=record["temperature"] if is_final else 1.0,
     )
 
 
@@ -94,13 +96,19 @@ def finished(
     out: storage.Out, identity: dict[str, str], setting: Setting, metrics: tuple[Metric, ...]
 ) -> Run | None:
     """The run in `out`, if it is this one and is finished."""
-    folder = Path(out).expanduser().resolve()
+    folder = storage.folder_of(out)
     if (
         not (folder / "results.json").exists()
         or storage.read_record(folder)["identity"] != identity
     ):
         return None
-    run = load(folder, setting.network.source)
+    try:
+        last = max(checkpoint.saved_epochs(folder / "checkpoints"), default=None)
+        run = load(folder, setting.network.source)
+    except checkpoint.Damaged:
+        return None
+    if checkpoint.last_epoch(run.outcomes) != last:
+        return None
     return dataclasses.replace(run, recipe=setting.recipe, metrics=metrics)
 
 
@@ -112,7 +120,9 @@ def save_run(run: Run, out: storage.Out, with_report: bool = True) -> Path:
     setting = Setting(run.network, run.recipe)
     record = run_record(setting, run.task, run.layout, run.scalers, run.identity())
     with storage.claim(out, record) as folder:
-        saved = checkpoint.saved_epochs(folder / "checkpoints")
+        saved = checkpoint.sound_epochs(
+            folder / "checkpoints", run.network.shapes, len(run.outcomes)
+        )
         if saved and saved[-1] != checkpoint.last_epoch(run.outcomes):
             raise InputError(f"{folder} holds this run at epoch {saved[-1]}. Change `out`.")
         if not saved:
@@ -148,6 +158,7 @@ def run_record(
     }
 
 
+@hosts.on_first
 def write_files(run: Run, folder: Path, with_report: bool) -> None:
     storage.write_record(folder, storage.read_record(folder) | {"temperature": run.temperature})
     files.write(folder / "history.csv", csv_bytes(run.history))

@@ -1,12 +1,13 @@
 """From a study's best setting to a model: one refit on all rows, or the average of fold models."""
 
 import dataclasses
+from pathlib import Path
 
 import numpy as np
 
 from fitjax import config
 from fitjax.analysis.calibration import fit_temperature
-from fitjax.api import storage
+from fitjax.api import resume, storage, waves
 from fitjax.api.fit import Shipping, fit_setting, trained_run
 from fitjax.api.run import Run
 from fitjax.api.scoreboard import Scoreboard
@@ -59,9 +60,18 @@ def average(board: Scoreboard, shipping: Shipping, out: storage.Out | None) -> R
 
     recipe = config.within(setting.recipe, min(len(split.train) for split in splits))
     (population,) = problem.populations([Job(setting.network, recipe, s) for s in splits])
-    with progress_bar("Training the winner", int(population.hyper["epochs"].sum())) as advance:
-        plan = loop.plan_for(population, problem.hardware)
-        outcomes = tuple(loop.train(population, plan, Hooks(progress=advance)))
+    plan, partway = loop.plan_for(population, problem.hardware), None
+    if out is not None and not shipping.stands_alone and plan.members_per_wave >= len(splits):
+        partway = Path(out).with_name(f".{storage.digest(identity())[:16]}.partway.npz")
+    with (
+        progress_bar("Training the winner", int(population.hyper["epochs"].sum())) as advance,
+        resume.saving_wave(
+            (lambda: partway) if partway else None, Hooks(progress=advance)
+        ) as hooks,
+    ):
+        outcomes = tuple(loop.train(population, plan, hooks))
+    if partway:
+        waves.remove(partway)
     scalers = tuple(take(population.shares.scaler, place) for place in population.share_of)
     together = Split(0, problem.rows, NO_ROWS, problem.test)
     run = trained_run(problem, setting, together, scalers, outcomes, identity, shipping)

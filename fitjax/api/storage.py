@@ -7,6 +7,7 @@ import importlib.metadata
 import json
 import os
 import shutil
+import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from fitjax import hosts
 from fitjax.api.problem import Problem, Setting
 from fitjax.config import Recipe
 from fitjax.engine.batches import Batches
@@ -40,15 +42,21 @@ def claim(out: Out, record: dict[str, Any]) -> Iterator[Path]:
     """Lock a folder for the run with `record["identity"]`. One that holds another is refused."""
     import filelock
 
-    folder = Path(out).expanduser().resolve()
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(folder / ".lock").acquire(timeout=0)
-    except filelock.Timeout as error:
-        raise InputError(f"Another run is writing to {folder}. Wait, or change `out`.") from error
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}. Change `out`.") from error
-    with lock:
+    folder = folder_of(out)
+
+    @hosts.on_first
+    def take(held: contextlib.ExitStack) -> None:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            held.enter_context(filelock.FileLock(folder / ".lock").acquire(timeout=0))
+        except filelock.Timeout as error:
+            raise InputError(
+                f"Another run is writing to {folder}. Wait, or change `out`."
+            ) from error
+        except OSError as error:
+            raise InputError(
+                f"Cannot write to {folder}: {error.strerror}. Change `out`."
+            ) from error
         if (folder / "run.json").exists():
             _check_same(folder, read_record(folder), record)
         elif taken := [name for name in OWN_NAMES if (folder / name).exists()]:
@@ -57,9 +65,23 @@ def claim(out: Out, record: dict[str, Any]) -> Iterator[Path]:
             )
         else:
             write_record(folder, record)
+
+    with contextlib.ExitStack() as held:
+        take(held)
+        if not hosts.gathered((folder / "run.json").exists()).all():
+            raise InputError(f"Not every host sees {folder}. Put `out` on a shared file system.")
         yield folder
 
 
+def folder_of(out: Out) -> Path:
+    if "://" in os.fspath(out):
+        raise InputError(
+            f"{out} is no folder on this machine. Mount the bucket, and give that path."
+        )
+    return Path(out).expanduser().resolve()
+
+
+@hosts.on_first
 def move_run(source: Path, target: Path) -> None:
     """Put one run in the place of another. Files that fitjax did not write there stay."""
     for path in (target / name for name in ("results.json", *OWN_NAMES, "run.json")):
@@ -94,12 +116,23 @@ def read_record(folder: Path) -> dict[str, Any]:
         ) from error
     if newer:
         raise InputError(f"{folder} has format {record['format']}, past {FORMAT}. Upgrade fitjax.")
+    if record.pop("checksum", None) != _checksum(record):
+        raise InputError(
+            f"{folder / 'run.json'} is damaged, or was edited. Restore it from a copy."
+        )
     return record
 
 
+@hosts.on_first
 def write_record(folder: Path, record: dict[str, Any]) -> None:
-    whole = {"format": FORMAT, "versions": versions(), **record}
-    write(folder / "run.json", json.dumps(plain(whole), indent=1).encode())
+    whole = plain({"format": FORMAT, "versions": versions(), **record})
+    write(
+        folder / "run.json", json.dumps(whole | {"checksum": _checksum(whole)}, indent=1).encode()
+    )
+
+
+def _checksum(record: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(record).encode())
 
 
 def recipe_from(saved: dict[str, Any]) -> Recipe:

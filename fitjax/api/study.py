@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from fitjax import files
+from fitjax import files, hosts
 from fitjax.analysis.diagnosis import Diagnosis
-from fitjax.api import examine, ship, storage
+from fitjax.api import examine, ship, storage, waves
 from fitjax.api.fit import Shipping
 from fitjax.api.problem import Problem, Setting
 from fitjax.api.run import Run, histories_frame
@@ -142,11 +142,15 @@ class Study(Reported):
         grown = "trials" in self.details and has_grown(folder, self.details["trials"])
         self.path, model = folder, folder / "model"
         if grown:  # it may have another winner. The old one stays until the new one is whole.
-            shutil.rmtree(newer := folder / "members" / "model", ignore_errors=True)
+            hosts.on_first(shutil.rmtree)(newer := folder / "members" / "model", ignore_errors=True)
             self._shipped(self.problem.ship, newer)
-            (folder / "results.json").unlink(missing_ok=True)
+            waves.remove(folder / "results.json")
             storage.move_run(newer, model)
         self._shipped(self.problem.ship, model)
+        self._write_tables(folder)
+
+    @hosts.on_first
+    def _write_tables(self, folder: Path) -> None:
         files.write(folder / "scores.csv", tables.csv_bytes(self.board.scores))
         files.write(folder / "summary.csv", tables.csv_bytes(self.board.summary))
         files.write(folder / "table.md", self.table("markdown").encode())

@@ -1,7 +1,6 @@
 """A study's members: the folds they share, and their training as populations."""
 
 import dataclasses
-import io
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral
@@ -10,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitjax import config, files
+from fitjax import config
+from fitjax.api import resume
 from fitjax.api.problem import Problem, Setting
 from fitjax.data.splits import Fold, Split, make_folds
 from fitjax.engine import loop
@@ -155,56 +155,10 @@ def prepare(
         with progress_bar(f"Training {sum(map(len, batches)):,} {title}", sum(epochs)) as advance:
             for place, (number, population, plan) in enumerate(groups):
                 own = hooks._replace(progress=advance)
-                kept = remembered(
-                    folder, f"{name or title}-{place}", loop.train(population, plan, own)
-                )
+                stem = folder and folder / "members" / f"{name or title}-{place}"
+                kept = resume.train_in(stem, population, plan, own)
                 for i, outcome in zip(population.jobs, kept, strict=True):
                     done[number][i] = done[number][i]._replace(outcome=outcome)
         return list(itertools.chain(*done))
 
     return train
-
-
-def remembered(folder: Path | None, name: str, outcomes: Iterable[Outcome]) -> list[Outcome]:
-    """Lazy outcomes, less their weights. In a folder they are computed once, and then read."""
-    path = folder and folder / "members" / f"{name}.npz"
-    if path and path.exists():
-        return _read_outcomes(path)
-    kept = [dataclasses.replace(outcome, weights=None) for outcome in outcomes]  # type: ignore[arg-type]
-    if path:
-        path.parent.mkdir(exist_ok=True)
-        _write_outcomes(path, kept)
-    return kept
-
-
-def _write_outcomes(path: Path, outcomes: list[Outcome]) -> None:
-    histories = {
-        f"history/{c}": np.concatenate([o.history[c] for o in outcomes])
-        for c in outcomes[0].history
-    }
-    np.savez(
-        file := io.BytesIO(),
-        allow_pickle=False,
-        status=[outcome.status for outcome in outcomes],
-        best_epoch=[outcome.best_epoch for outcome in outcomes],
-        epochs=[outcome.epochs for outcome in outcomes],
-        rows=[len(outcome.outputs) for outcome in outcomes],
-        outputs=np.concatenate([outcome.outputs for outcome in outcomes]),
-        **histories,
-    )
-    files.write(path, file.getvalue())
-
-
-def _read_outcomes(path: Path) -> list[Outcome]:
-    with np.load(path, allow_pickle=False) as file:
-        saved = dict(file)
-    outputs = np.split(saved["outputs"], saved["rows"].cumsum()[:-1])
-    histories = {
-        name.removeprefix("history/"): np.split(values, saved["epochs"].cumsum()[:-1])
-        for name, values in saved.items()
-        if name.startswith("history/")
-    }
-    return [
-        Outcome(str(status), int(best), {c: parts[i] for c, parts in histories.items()}, outputs[i])
-        for i, (status, best) in enumerate(zip(saved["status"], saved["best_epoch"], strict=True))
-    ]

@@ -1,7 +1,10 @@
 """Runs a command, and turns its ending into a message and an exit status."""
 
+import contextlib
 import dataclasses
 import hashlib
+import logging
+import os
 import pkgutil
 import platform
 import re
@@ -9,17 +12,26 @@ import shlex
 import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import fitjax as fj
 from fitjax import files
-from fitjax.cli.options import COMMANDS, parse, with_imports
+from fitjax.cli.options import COMMANDS, HARDWARE, parse, with_imports
 from fitjax.errors import DataWarning, InputError, TrainingError, unknown
 from fitjax.wording import printable
 
 BAD_INPUT, FAILED = 2, 1
+GOES_ON = "The same command goes on from what was saved."
+
+
+class _Terminated(BaseException):
+    pass
+
+
+def _terminate(*_: Any) -> None:
+    raise _Terminated
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -27,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if command in ("-h", "--help", "--version"):
         print(f"fitjax {fj.__version__}" if command == "--version" else _usage())
         return 0
-    usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    usual = signal.signal(signal.SIGTERM, _terminate)
     try:
         if command not in COMMANDS:
             raise unknown("command", command, COMMANDS)
@@ -44,8 +56,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"fitjax: {error}", file=sys.stderr)
         return BAD_INPUT if isinstance(error, InputError) else FAILED
     except KeyboardInterrupt:
-        print("fitjax: Interrupted. The same command goes on from what was saved.", file=sys.stderr)
+        print(f"fitjax: Interrupted. {GOES_ON}", file=sys.stderr)
         return 128 + signal.SIGINT
+    except _Terminated:
+        print(f"fitjax: Terminated. {GOES_ON}", file=sys.stderr)
+        return 128 + signal.SIGTERM
     finally:
         signal.signal(signal.SIGTERM, usual)
 
@@ -61,12 +76,18 @@ def _usage() -> str:
 def _train(command: str, options: dict[str, Any]) -> int:
     from rich.console import Console
 
+    from fitjax import hosts
     from fitjax.api.call import Call
     from fitjax.api.problem import DATA_KEYWORDS
     from fitjax.report import terminal
     from fitjax.report.findings import Saved
 
     _use_compilation_cache()
+    joining = {
+        name: options.pop(name) for name in ("coordinator", "hosts", "host") if name in options
+    }
+    if options.pop("distributed", False) or joining:
+        fj.connect(**joining)
     as_json, out, source = options.pop("json", False), options.pop("out", None), options.pop("data")
     call = Call(command, dict(options), source, in_shell=True)
     data = fj.load_data(source, **{k: options.pop(k) for k in DATA_KEYWORDS if k in options})
@@ -75,23 +96,70 @@ def _train(command: str, options: dict[str, Any]) -> int:
     if out is None:
         # Named for the run, so that the same command finds it again and another never does.
         same = sorted(
-            (name, value)
-            for name, value in options.items()
-            if name not in ("mesh", "memory", "trials")
+            (name, value) for name, value in options.items() if name not in (*HARDWARE, "trials")
         )
         digest = hashlib.sha256(repr((same, data.digest())).encode()).hexdigest()
         out = Path("runs", f"{data.name}-{command}-{digest[:8]}")
     own, options = options.pop("model.name", ""), with_imports(options, _import)
 
     function = getattr(fj, "cross_validate" if command == "cv" else command)
-    folder = function(_model(own) if own else None, data, out=out, call=call, **options).path
+    with _plans_printed(), _among_hosts():
+        folder = function(_model(own) if own else None, data, out=out, call=call, **options).path
     results = Saved(folder).results
+    status = FAILED if results.get("shipped", results)["status"] == "diverged" else 0
+    if not hosts.is_first():
+        return status
     again = ["fitjax", "predict", str(out), str(source), *(["--model", own] if ":" in own else [])]
     saved = f"Report: {Path(out, 'report.html')}\nTo use the model:\n  {shlex.join(again)}"
     terminal.show(results, Console(stderr=as_json, highlight=False), saved)
     if as_json:
         sys.stdout.write((folder / "results.json").read_text())
-    return FAILED if results.get("shipped", results)["status"] == "diverged" else 0
+    return status
+
+
+@contextlib.contextmanager
+def _plans_printed() -> Iterator[None]:
+    """Each once, as it is made."""
+    from fitjax import hosts
+
+    logger, handler, seen = logging.getLogger("fitjax"), logging.StreamHandler(), set[str]()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        count = len(seen)
+        seen.add(record.getMessage())
+        return len(seen) > count and hosts.is_first()
+
+    handler.addFilter(is_new)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+
+
+@contextlib.contextmanager
+def _among_hosts() -> Iterator[None]:
+    """Keep the collectives' chatter off stdout, and end this host at once if any fails."""
+    import jax
+
+    from fitjax import hosts
+
+    if not jax.distributed.is_initialized():
+        yield
+        return
+    stdout = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    except (OSError, jax.errors.JaxRuntimeError) as error:
+        reason = str(error).splitlines()[0][:300]
+        print(f"fitjax: This host or another failed: {reason}\n{GOES_ON}", file=sys.stderr)
+        hosts.abandon(FAILED)
+    finally:
+        os.dup2(stdout, 1)
+        os.close(stdout)
 
 
 def _diagnose(command: str, options: dict[str, Any]) -> int:

@@ -113,12 +113,19 @@ OUTPUT: Flags = {
     "out": ({"type": str}, "the folder to save in (default: a new one under runs/)"),
     "metrics": (WORDS, "more metrics to record each epoch"),
     "calibrate": (SWITCH, "fit a temperature, so that the probabilities are honest"),
+    **JSON,
+}
+HARDWARE: Flags = {
     "mesh": ({"nargs": 2, "type": int}, "devices for members, and for each batch"),
     "memory": (
         {"type": _value},
         "data larger than this, as in 4GB, is streamed (default: a quarter)",
     ),
-    **JSON,
+    "shard_weights": (SWITCH, "divide the weights over a batch's devices (default: if they must)"),
+    "distributed": (SWITCH, "join the other hosts, as Slurm, Open MPI or a TPU pod names them"),
+    "coordinator": ({"type": str}, "or name them yourself: the address and a free port of host 0"),
+    "hosts": ({"type": int}, "how many processes there are"),
+    "host": ({"type": int}, "which this one is, from 0"),
 }
 OWN_MODEL: Flags = {"model.name": ({"type": str}, "or --model: your own, as package.module:name")}
 
@@ -265,7 +272,7 @@ def _groups(command: str) -> dict[str, Flags]:
         "tune": TUNE | FOLDS,
     }.get(command, FOLDS)
     recipe = {field.name: _flag(field) for field in dataclasses.fields(Recipe)}
-    return {"data": DATA, command: own, "model": MODEL, "recipe": recipe}
+    return {"data": DATA, command: own, "model": MODEL, "recipe": recipe, "hardware": HARDWARE}
 
 
 def _flag(field: dataclasses.Field[Any]) -> tuple[dict[str, Any], str]:

@@ -4,12 +4,15 @@ A checkpoint is one step of a `Checkpointer`, named for the epoch it follows. It
 written together, so the best and the latest weights can never disagree about the run:
 
     best      the weights to hand over; for an average, with a first axis over its networks
-    record    each network's status, best epoch and history so far
+    record    each network's status, best epoch and history so far, and the checksums
     latest    the weights after that epoch
     training  the rest of what resuming needs
 """
 
 import contextlib
+import tempfile
+import warnings
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +21,7 @@ import jax
 import numpy as np
 from orbax.checkpoint import v1 as ocp
 
+from fitjax import hosts
 from fitjax.engine.loop import Outcome, Snapshot
 from fitjax.engine.population import stacked, take
 from fitjax.engine.state import State
@@ -25,14 +29,18 @@ from fitjax.errors import InputError, TrainingError, listing
 from fitjax.models.model import Weights
 
 
+class Damaged(InputError):
+    pass
+
+
 @contextlib.contextmanager
 def open_checkpoints(directory: Path, every: int | None = None) -> Iterator[Any]:
-    """Keep the last checkpoint, each `every`-th, and any from an earlier call.
+    """Keep the last two checkpoints, each `every`-th, and any from an earlier call.
 
     Leaving waits for saves in the background, and raises if one failed.
     """
     policies = ocp.training.preservation_policies
-    kept = [policies.LatestN(1), policies.CustomSteps(saved_epochs(directory))]
+    kept = [policies.LatestN(2), policies.CustomSteps(saved_epochs(directory))]
     if every:
         kept.append(policies.EveryNSteps(every))
     with _writing(directory):
@@ -77,9 +85,11 @@ def save(checkpointer: Any, outcomes: Sequence[Outcome], state: State | None = N
         }
         for outcome in outcomes
     ]
+    checksums = {name: _checksum(part) for name, part in (parts | {"networks": records}).items()}
+    record = {"networks": records, "checksums": checksums}
     with _writing(checkpointer.directory):
         checkpointer.save_checkpointables_async(
-            last_epoch(outcomes), parts | {"record": {"networks": records}}, force=True
+            last_epoch(outcomes), parts | {"record": record}, force=True
         )
 
 
@@ -97,8 +107,8 @@ def load_outcomes(
             f"{directory} has no checkpoint{'' if epoch is None else f' of epoch {epoch}'}. "
             f"Saved epochs: {listing(saved) or 'none; run it again'}."
         )
-    like = stacked([jax.tree.map(lambda leaf: np.empty(leaf.shape, leaf.dtype), shapes)] * networks)
-    parts = _load(directory / str(epoch or saved[-1]), {weights: like._asdict()})
+    like = _stacked_shapes(shapes, networks)
+    *_, parts = _latest(directory, [epoch] if epoch else saved, {weights: like._asdict()})
     loaded = Weights(**parts[weights])
     return tuple(
         Outcome(
@@ -112,16 +122,39 @@ def load_outcomes(
     )
 
 
-def load_snapshot(directory: Path, blank: State) -> Snapshot | None:
-    """The last checkpoint as a wave of one, if there is any."""
-    if not (saved := saved_epochs(directory)):
+def sound_epochs(directory: Path, shapes: Weights, networks: int) -> list[int]:
+    """`saved_epochs`, once any damaged ones at their end are set aside."""
+    _recovered(directory, {"best": _stacked_shapes(shapes, networks)._asdict()})
+    return saved_epochs(directory)
+
+
+def load_snapshot(directory: Path, shapes: State) -> Snapshot | None:
+    """The last sound checkpoint as a wave of one, if there is any."""
+    like = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype), shapes)
+    parts = _recovered(directory, {"best": like.best._asdict(), **_resumable(like)})
+    if parts is None:
         return None
-    like = jax.tree.map(lambda leaf: leaf[0, ...], blank)
-    parts = _load(directory / str(saved[-1]), {"best": like.best._asdict(), **_resumable(like)})
     rest = jax.tree.unflatten(jax.tree.structure(_rest(like)), parts["training"])
     state = rest._replace(weights=Weights(**parts["latest"]), best=Weights(**parts["best"]))
     history = np.array(parts["record"]["networks"][0]["history"], np.float32)
     return Snapshot(jax.tree.map(lambda leaf: np.array(leaf)[None], state), history.T[:, None])
+
+
+def _recovered(directory: Path, shapes: dict[str, Any]) -> dict[str, Any] | None:
+    """The last sound checkpoint's parts. Damaged ones after it are set aside."""
+    if not (saved := saved_epochs(directory)):
+        return None
+    try:
+        sound, parts = _latest(directory, saved, shapes)
+    except Damaged as error:
+        warnings.warn(f"{error} It is made again.", stacklevel=2)
+        sound, parts = 0, None
+    _set_aside([directory / str(epoch) for epoch in saved if epoch > sound])
+    return parts
+
+
+def _stacked_shapes(shapes: Weights, networks: int) -> Weights:
+    return stacked([jax.tree.map(lambda leaf: np.empty(leaf.shape, leaf.dtype), shapes)] * networks)
 
 
 def _rest(state: State) -> State:
@@ -140,14 +173,47 @@ def require(path: Path, parts: Iterable[str]) -> None:
         )
 
 
+def _latest(
+    directory: Path, epochs: list[int], shapes: dict[str, Any]
+) -> tuple[int, dict[str, Any]]:
+    """The last of these checkpoints that is sound."""
+    try:
+        return epochs[-1], _load(directory / str(epochs[-1]), shapes)
+    except Damaged as error:
+        if len(epochs) == 1:
+            raise
+        found = _latest(directory, epochs[:-1], shapes)
+        warnings.warn(f"{error} That of epoch {found[0]} is used.", stacklevel=2)
+        return found
+
+
 def _load(path: Path, shapes: dict[str, Any]) -> dict[str, Any]:
     require(path, shapes)
     # NumPy targets restore on any set of devices.
     targets = jax.tree.map(lambda leaf: np.empty(leaf.shape, leaf.dtype), shapes)
     try:
-        return ocp.load_checkpointables(path, {**targets, "record": None})
+        parts = ocp.load_checkpointables(path, {**targets, "record": None})
+        found = parts | parts["record"]
+        for name in (*shapes, "networks"):  # Orbax restores a flipped bit without a word
+            if _checksum(found[name]) != found["checksums"][name]:
+                raise ValueError(f"the checksum of {name} differs")
     except Exception as error:  # Orbax raises a bare Exception for a cut-off file
-        raise InputError(
-            f"The checkpoint {path} is damaged ({str(error)[:200]}). Restore it from a copy, or "
-            "train again with a new `out`."
-        ) from error
+        raise Damaged(f"The checkpoint {path} is damaged ({str(error)[:200]}).") from error
+    return parts
+
+
+def _checksum(tree: Any) -> int:
+    total = 0
+    for leaf in jax.tree.leaves(tree):
+        is_array = isinstance(leaf, np.ndarray | np.generic)
+        total = zlib.crc32(
+            np.ravel(leaf).view(np.uint8).data if is_array else repr(leaf).encode(), total
+        )
+    return total
+
+
+@hosts.on_first
+def _set_aside(paths: list[Path]) -> None:
+    """Orbax would not save those epochs again."""
+    for path in paths:
+        path.rename(tempfile.mkdtemp(prefix=f"damaged-{path.name}-", dir=path.parent.parent))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import logging
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -11,12 +12,15 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from fitjax import hosts
 from fitjax.engine.placed import Placed
-from fitjax.engine.plan import Hardware, Plan, make_plan
+from fitjax.engine.plan import Hardware, Plan, device_memory, make_plan, too_large
 from fitjax.engine.population import Population, take
+from fitjax.engine.sharding import fetch
 from fitjax.engine.state import Member, State, Status
 from fitjax.models.model import Weights
 
+LARGE_NETWORK = 1e7  # values, in its weights or its batch
 REPACK_SHARE = 0.75  # stopped members are dropped once the rest fit this share of the passes
 
 
@@ -44,10 +48,11 @@ class Outcome:
 
 
 class Snapshot(NamedTuple):
-    """A wave of members between two epochs, on the host."""
+    """A wave of members between two calls, on the host."""
 
     state: State
     history: np.ndarray  # (epochs, members, columns)
+    step: int = 0  # how many of the next epoch's are already taken
 
 
 class Hooks(NamedTuple):
@@ -55,15 +60,18 @@ class Hooks(NamedTuple):
 
     Attributes:
         progress: Told how many of the members' epochs were just finished or skipped.
-        resume: Given the shapes of a wave's state, returns a snapshot to go on from, if any.
-        after_round: Given the epoch, whether it is the last, and a way to take a snapshot.
+        resume: Given the shapes of a state, returns a snapshot of the first wave, if any.
+        after_round: Given the epoch, or None within one; whether it is the wave's last; and
+            a way to take a snapshot.
+        after_wave: Given its outcomes.
         every: Rounds end at each multiple of this many epochs.
         prune: Given a wave's jobs, and their history as (members, epochs), says which to give up.
     """
 
     progress: Callable[[int], None] = lambda epochs: None
     resume: Callable[[State], Snapshot | None] = lambda shapes: None
-    after_round: Callable[[int, bool, Callable[[], Snapshot]], None] = lambda *_: None
+    after_round: Callable[[int | None, bool, Callable[[], Snapshot]], None] = lambda *_: None
+    after_wave: Callable[[list[Outcome]], None] = lambda outcomes: None
     every: int | None = None
     prune: Callable[[np.ndarray, dict[str, np.ndarray]], np.ndarray] | None = None
 
@@ -74,18 +82,57 @@ def plan_for(population: Population, hardware: Hardware, members: int | None = N
     return make_plan(population, members or len(population.jobs), hardware, thins_out)
 
 
-def train(population: Population, plan: Plan, hooks: Hooks) -> Iterator[Outcome]:
-    """Train every member, a wave at a time, and yield their outcomes in order."""
-    placed = Placed(population, plan)
+def train(population: Population, plan: Plan, hooks: Hooks, first: int = 0) -> Iterator[Outcome]:
+    """Train the members from `first` on, a wave at a time, and yield their outcomes in order."""
+    logging.getLogger("fitjax").info("Plan: %s.", plan)
+    while first < len(population.jobs):
+        try:
+            for outcome in _train_waves(population, plan, hooks, first):
+                first += 1
+                yield outcome
+            return
+        except (MemoryError, jax.errors.JaxRuntimeError) as error:
+            is_full = isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error)
+            if not is_full or hosts.count() > 1:  # the others would not know of a new plan
+                raise
+            if not (smaller := plan.halved()):
+                raise too_large(getattr(error, "needed", None)) from error
+            plan = smaller
+
+
+class _TooLarge(MemoryError):
+    def __init__(self, needed: int) -> None:
+        self.needed = needed
+
+
+def _train_waves(population: Population, plan: Plan, hooks: Hooks, first: int) -> Iterator[Outcome]:
+    placed, (network, batches) = (
+        Placed(population, plan),
+        (population.spec.network, population.spec.batches),
+    )
+    # A host that runs out of memory is killed, with no error to catch.
+    is_large = network.size + batches.size * network.activations > LARGE_NETWORK
+    if is_large and placed.bytes_needed() > device_memory():
+        raise _TooLarge(placed.bytes_needed())
+
+    resumed = hooks.resume(placed.program.state)
     with ThreadPoolExecutor(plan.threads, "fitjax-pass") as pool:
-        for first in range(0, len(population.jobs), plan.members_per_wave):
-            members = population.members(slice(first, first + plan.members_per_wave))
-            jobs = np.array(population.jobs[first : first + plan.members_per_wave])
-            ended = _train_wave(placed, members, jobs, pool, hooks)
-            outputs = placed.score(members, ended.state)
-            for i, count in enumerate(members.share.counts.scored):
-                scored = next(outputs)[:count]
-                yield outcome_of(ended, i, placed.columns, members.hyper["epochs"][i], scored)
+        while first < len(population.jobs):
+            wave = slice(
+                first, first + (len(resumed.state.epoch) if resumed else plan.members_per_wave)
+            )
+            members, jobs = population.members(wave), np.array(population.jobs[wave])
+            ended = _train_wave(placed, members, jobs, resumed, pool, hooks)
+            outputs, counts = placed.score(members, ended.state), members.share.counts.scored
+            outcomes = [
+                outcome_of(
+                    ended, i, placed.columns, members.hyper["epochs"][i], next(outputs)[:count]
+                )
+                for i, count in enumerate(counts)
+            ]
+            hooks.after_wave(outcomes)
+            yield from outcomes
+            first, resumed = wave.stop, None
 
 
 def outcome_of(
@@ -104,7 +151,12 @@ def outcome_of(
 
 
 def _train_wave(
-    placed: Placed, members: Member, jobs: np.ndarray, pool: ThreadPoolExecutor, hooks: Hooks
+    placed: Placed,
+    members: Member,
+    jobs: np.ndarray,
+    resumed: Snapshot | None,
+    pool: ThreadPoolExecutor,
+    hooks: Hooks,
 ) -> Snapshot:
     plan, size, limit = placed.plan, len(members.seed), members.hyper["epochs"]
 
@@ -112,41 +164,48 @@ def _train_wave(
         return np.full((epochs, size, len(placed.columns)), np.nan, np.float32)
 
     blank = jax.tree.map(lambda a: np.zeros((size, *a.shape[1:]), a.dtype), placed.program.state)
-    resumed = hooks.resume(blank)
-    state, past = resumed or Snapshot(blank, no_history(0))
+    state, past, step = resumed or Snapshot(blank, no_history(0))
     history, epoch, live = [past], len(past), state.is_training(members.hyper)
     passes = list(placed.pack(members, state if resumed else None, np.flatnonzero(live)))
 
     ended = np.full(size, Status.RUNNING, np.int8)  # by the host, so they must leave the devices
     placed.wait_until_compiled()
-    budget, started = members.hyper.get("time_budget", np.inf), time.monotonic()
+    budget, started = members.hyper.get("time_budget"), time.monotonic()
 
     def epochs_left() -> int:
         return int(((limit - epoch) * live).sum())
 
     def snapshot() -> Snapshot:
         for this in passes:
-            newer = jax.tree.leaves(jax.device_get(this.state))
+            newer = jax.tree.leaves(fetch(this.state))
             for leaf, new in zip(jax.tree.leaves(state), newer, strict=True):
                 leaf[this.places] = new
         np.copyto(state.status, ended, where=ended != Status.RUNNING)
-        return Snapshot(state, np.concatenate(history))
+        return Snapshot(state, np.concatenate(history), step)
 
     def end(these: np.ndarray, status: Status) -> None:
         ended[live & these], live[these] = status, False
 
     hooks.progress(int(limit.sum()) - epochs_left())
     while left := epochs_left():
+        if (pause := step + plan.calls_per_round * plan.steps_per_call) < placed.steps_per_epoch:
+            passes[:] = pool.map(functools.partial(placed.advance, first=step, last=pause), passes)
+            jax.block_until_ready(passes)
+            step = pause
+            hooks.after_round(None, False, snapshot)
+            continue
         epochs = min(plan.epochs_per_round, int(limit[live].max()) - epoch)
         if hooks.every:
             epochs = min(epochs, hooks.every - epoch % hooks.every)
         history.append(no_history(epochs))
         epoch += epochs
-        results = pool.map(functools.partial(placed.run, epochs=epochs), passes)
+        results = pool.map(functools.partial(placed.run, epochs=epochs, first=step), passes)
+        step = 0
         for i, (this, rows, status) in enumerate(results):
             passes[i], history[-1][:, this.places] = this, rows
             live[this.places] = (status == Status.RUNNING) & (epoch < limit[this.places])
-        end(np.broadcast_to(time.monotonic() - started > budget, size), Status.STOPPED)
+        if budget is not None:
+            end(hosts.gathered(time.monotonic() - started).max() > budget, Status.STOPPED)
         if hooks.prune:
             columns = zip(placed.columns, np.concatenate(history).T, strict=True)
             end(hooks.prune(jobs, dict(columns)), Status.PRUNED)

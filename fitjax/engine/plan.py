@@ -5,16 +5,16 @@ fast members train, and has no say in what they learn.
 """
 
 import dataclasses
+import functools
 import math
 from typing import NamedTuple
 
 import jax
 import numpy as np
-from jax.sharding import AxisType, Mesh
 
-from fitjax import machine
-from fitjax.config import COUNT
+from fitjax import hosts, machine
 from fitjax.engine.population import Population
+from fitjax.engine.sharding import Devices
 from fitjax.engine.state import Rows, bucket
 from fitjax.errors import InputError
 
@@ -27,6 +27,7 @@ CALL_COST = 0.3  # in long steps: a call gets fresh memory for its work, page by
 MOST_EPOCHS_PER_ROUND = 10
 # Rough speeds. They only have to tell a microsecond from a millisecond.
 FLOPS = {"cpu": 2e10, "accelerator": 1e13}
+LONGEST_ROUND_SECONDS = 10
 ROUND_SECONDS, THREAD_SECONDS, DATA_AXIS_SECONDS = 0.25, 2e-4, 1e-3
 SHORT_PASS_SECONDS = LONG_STEP_SECONDS = 5e-3
 ALWAYS_RESIDENT = 2**26  # bytes
@@ -39,6 +40,7 @@ class Hardware(NamedTuple):
     """What the user says of it. None leaves the choice to the plan."""
 
     mesh: tuple[int, int] | None = None
+    shard_weights: bool | None = None
     memory: float | None = None  # bytes that the data may take
 
 
@@ -47,28 +49,42 @@ class Plan:
     """The sizes into which a population's work is cut.
 
     Attributes:
-        mesh: The devices, on the axes `member` and `data`.
         members_per_pass: How many members one call of the program trains.
         members_per_wave: How many are in memory at once.
         threads: How many passes run side by side.
         steps_per_call: The length of the scan.
         calls_per_epoch: How many of those cover the longest epoch.
         epochs_per_round: Epochs between two looks by the host.
+        calls_per_round: Calls between two looks, where an epoch is too long to wait for.
         block: Rows per forward pass when measuring.
         measures_apart: Whether each such block is a call of its own.
         streams: Whether the rows' numbers stay on the host or its disk, and are fed to each call.
     """
 
-    mesh: Mesh
+    devices: Devices
     members_per_pass: int
     members_per_wave: int
     threads: int
     steps_per_call: int
     calls_per_epoch: int
     epochs_per_round: int
+    calls_per_round: int
     block: int
     measures_apart: bool
     streams: bool
+
+    def halved(self) -> "Plan | None":
+        """With half as many members in memory, unless each device has only one."""
+        shards = self.devices.mesh.shape["member"]
+        if self.members_per_wave <= shards:
+            return None
+        width, wave = (
+            _round_up(-(-n // 2), shards) for n in (self.members_per_pass, self.members_per_wave)
+        )
+        return dataclasses.replace(self, members_per_pass=width, members_per_wave=wave)
+
+    def __str__(self) -> str:
+        return f"{self.devices}; data {'streamed' if self.streams else 'resident'}"
 
 
 def make_plan(population: Population, members: int, hardware: Hardware, thins_out: bool) -> Plan:
@@ -77,16 +93,16 @@ def make_plan(population: Population, members: int, hardware: Hardware, thins_ou
     A population `thins_out` if some of its members are likely to end long before others.
     """
     spec, numbers = population.spec, population.shared.inputs.numbers
-    network, size, device = spec.network, spec.batches.size, jax.devices()[0]
+    network, size, device = spec.network, spec.batches.size, jax.local_devices()[0]
     rows = Rows(*(indices.shape[1] for indices in population.shared.rows))
     on_cpu = device.platform == "cpu"
     steps = -(-rows.train // size)
     flops = 6 * size * (max(network.size, network.products) + network.activations)
     step_seconds = flops / FLOPS["cpu" if on_cpu else "accelerator"]
-    mesh = make_mesh(hardware.mesh or _mesh_shape(members, step_seconds))
-    shards = mesh.shape["member"]
-
     state_bytes = 4 * COPIES_OF_WEIGHTS * network.size
+    devices = _devices(hardware, members, step_seconds, state_bytes)
+    mesh, shards = devices.mesh, devices.mesh.shape["member"]
+
     row_bytes = 4 * (network.activations + math.prod(network.inputs))
     sorts = any(metric.name == "roc_auc" for metric in spec.metrics)
     measured_values = (rows.sample + rows.validation) * (spec.task.outputs + 3)
@@ -96,7 +112,7 @@ def make_plan(population: Population, members: int, hardware: Hardware, thins_ou
     if on_cpu:
         pass_bytes, wave_bytes, block_bytes = CPU_PASS_BYTES, CPU_WAVE_BYTES, CPU_BLOCK_BYTES
     else:
-        pass_bytes = wave_bytes = block_bytes = _device_memory() / 4
+        pass_bytes = wave_bytes = block_bytes = device_memory() / 4
     fed_row = math.prod(numbers.shape[1:]) * numbers.dtype.itemsize
     memory = hardware.memory or _memory_for(len(numbers) * fed_row)
     streams = len(numbers) * fed_row > memory
@@ -135,14 +151,16 @@ def make_plan(population: Population, members: int, hardware: Hardware, thins_ou
     block = max(int(min(block_bytes * shards / row_bytes, fed_rows) / width), piece)
     if measures_apart:  # tuning a convolution for a new shape takes seconds
         block = piece if network.convolves else min(block, rows.sample + rows.validation)
+    wave = min(width * wave_passes, _round_up(members, width))
     return Plan(
-        mesh=mesh,
+        devices=devices,
         members_per_pass=width,
-        members_per_wave=width * wave_passes,
+        members_per_wave=wave,
         threads=threads,
         steps_per_call=bucket(-(-steps // calls)),
         calls_per_epoch=calls,
         epochs_per_round=int(np.clip(ROUND_SECONDS / epoch_seconds, 1, MOST_EPOCHS_PER_ROUND)),
+        calls_per_round=max(int(calls * LONGEST_ROUND_SECONDS / epoch_seconds), 1),
         block=block,
         measures_apart=measures_apart,
         streams=streams,
@@ -155,26 +173,41 @@ def _long_steps_per_call(steps: int, most: int) -> int:
     return min(lengths, key=lambda length: -(-steps // length) * (length + CALL_COST))
 
 
-def make_mesh(shape: tuple[int, int]) -> Mesh:
-    devices = jax.devices()
+def _devices(hardware: Hardware, members: int, step_seconds: float, state_bytes: int) -> Devices:
+    """Members first, as they need no communication. Then batches, if a step outlasts its sums.
+
+    A member whose state would crowd one device gets as many as it needs, before all else.
+    """
+    count, asked = jax.device_count(), hardware.shard_weights
+    is_shared = jax.default_backend() == "cpu"  # a host's CPU devices have one memory
+    room = device_memory() / (jax.local_device_count() if is_shared else 1) / 2
+    needed = 1 if asked is False else min(math.ceil(state_bytes / room), count)
+    shape = hardware.mesh
+    if shape is None:
+        for_members = max(min(members, count // max(needed, 1 + bool(asked))), 1)
+        uses_all = needed > 1 or asked or hosts.count() > 1
+        while uses_all and count % for_members:
+            for_members -= 1
+        divides = uses_all or step_seconds > DATA_AXIS_SECONDS
+        shape = for_members, count // for_members if divides else 1
+    devices = Devices.of_shape(shape, bool(asked))
+    if needed > 1 and shape[1] > 1:
+        devices = dataclasses.replace(devices, shards_weights=True)
     if (
-        np.shape(shape) != (2,)
-        or not all(map(COUNT.test, shape))
-        or math.prod(shape) > len(devices)
+        state_bytes / (shape[1] if devices.shards_weights and not is_shared else 1)
+        > device_memory()
     ):
-        raise InputError(
-            f"`mesh` must be two counts, for members and for data, whose product is at most the "
-            f"{len(devices)} device(s) here, not {shape!r}."
-        )
-    grid = np.array(devices[: math.prod(shape)]).reshape(shape)
-    return Mesh(grid, ("member", "data"), axis_types=(AxisType.Auto, AxisType.Auto))
+        raise too_large(state_bytes)
+    return devices
 
 
-def _mesh_shape(members: int, step_seconds: float) -> tuple[int, int]:
-    """Members first, as they need no communication. Then batches, if a step outlasts its sums."""
-    devices = jax.device_count()
-    for_members = min(members, devices)
-    return for_members, devices // for_members if step_seconds > DATA_AXIS_SECONDS else 1
+def too_large(needed: float | None) -> InputError:
+    amount = "more" if needed is None else f"{needed / 1e9:,.1f} GB"
+    return InputError(
+        f"One network needs {amount} to train, and a device has {device_memory() / 1e9:,.1f} GB. "
+        "Lower `batch_size` and raise `accumulate`, use `precision` bfloat16, or shrink the model "
+        "or `image_size`. `shard_weights` divides a model over several devices."
+    )
 
 
 def _round_up(count: int, unit: int) -> int:
@@ -185,10 +218,16 @@ def _memory_for(data_bytes: int) -> float:
     """A quarter of the host's memory or of the device's, since placing the data copies it."""
     if data_bytes <= ALWAYS_RESIDENT:
         return math.inf
-    return (
-        min(machine.memory(), math.inf if jax.default_backend() == "cpu" else _device_memory()) / 4
-    )
+    return min(_least(machine.memory()), device_memory()) / 4
 
 
-def _device_memory() -> float:
-    return (jax.devices()[0].memory_stats() or {}).get("bytes_limit", 8e9)
+@functools.cache
+def device_memory() -> float:
+    """In bytes. A CPU's is the host's."""
+    limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+    return _least(limit or machine.memory())
+
+
+def _least(memory: float) -> float:
+    """Of all the hosts, so that they make one plan."""
+    return float(hosts.gathered(np.float32(memory)).min())

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import chex
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import Mesh
 
 from fitjax.collector import collector_paused
 from fitjax.data.layout import Encoded
@@ -20,6 +20,7 @@ from fitjax.data.scaler import Scaler
 from fitjax.engine import evaluate, step
 from fitjax.engine.plan import Plan
 from fitjax.engine.population import Population, take
+from fitjax.engine.sharding import Devices
 from fitjax.engine.state import State
 from fitjax.engine.step import Spec
 from fitjax.models.model import Weights
@@ -48,20 +49,12 @@ class Program(NamedTuple):
 class Shape(NamedTuple):
     """What of a plan, and of the data, a program is compiled for."""
 
-    mesh: Mesh
+    devices: Devices
     steps: int
     block: int
     measures_apart: bool
     scores: bool
     stream: jax.ShapeDtypeStruct | None  # (calls an epoch, *a row's numbers)
-
-
-def by_member(mesh: Mesh) -> NamedSharding:
-    return NamedSharding(mesh, PartitionSpec("member"))
-
-
-def everywhere(mesh: Mesh) -> NamedSharding:
-    return NamedSharding(mesh, PartitionSpec())
 
 
 def compile_program(population: Population, plan: Plan) -> Program:
@@ -72,12 +65,14 @@ def compile_program(population: Population, plan: Plan) -> Program:
         numbers, shared = shared.inputs.numbers, shared.with_numbers(None)
         stream = jax.ShapeDtypeStruct((plan.calls_per_epoch, *numbers.shape[1:]), numbers.dtype)
     arguments = (
-        _abstract(one_pass, by_member(plan.mesh)),
-        *_abstract((shared, population.given), everywhere(plan.mesh)),
+        _abstract(one_pass, plan.devices.along("member")),
+        *_abstract((shared, population.given), plan.devices.along()),
     )
     leaves, structure = jax.tree.flatten(arguments)
     scores = bool(population.shares.counts.scored.any())
-    shape = Shape(plan.mesh, plan.steps_per_call, plan.block, plan.measures_apart, scores, stream)
+    shape = Shape(
+        plan.devices, plan.steps_per_call, plan.block, plan.measures_apart, scores, stream
+    )
     return _compile(population.spec, shape, structure, tuple(leaves))
 
 
@@ -85,18 +80,20 @@ def compile_program(population: Population, plan: Plan) -> Program:
 @collector_paused()
 def _compile(spec: Spec, shape: Shape, structure: Any, leaves: Any) -> Program:
     members, shared, given = jax.tree.unflatten(structure, leaves)
-    mesh, steps, block, measures_apart, scores, stream = shape
+    devices, steps, block, measures_apart, scores, stream = shape
     # Each function compiles in the background while the next is traced.
     compiler = ThreadPoolExecutor(thread_name_prefix="fitjax-compile")
 
     def lower(function: partial[Any], *args: Any, donate: Any = ()) -> Any:
         axes = tuple(None if any(a is b for b in (shared, given, first)) else 0 for a in args)
-        batched = _over_members(function, axes, len(members.seed), mesh)
-        batched.__name__ = function.func.__name__
+
+        def population(*args: Any) -> Any:
+            found = _over_members(function, axes, len(members.seed), devices.mesh)(*args)
+            return jax.lax.with_sharding_constraint(found, devices.by_member(found))
+
+        population.__name__ = function.func.__name__
         with spec.network.matmul_precision:
-            return jax.jit(batched, out_shardings=by_member(mesh), donate_argnums=donate).lower(
-                *args
-            )
+            return jax.jit(population, donate_argnums=donate).lower(*args)
 
     def compiled(lowered: Any, **cpu_options: Any) -> Future[Any]:
         on_cpu = jax.default_backend() == "cpu"
@@ -104,21 +101,22 @@ def _compile(spec: Spec, shape: Shape, structure: Any, leaves: Any) -> Program:
             lowered.compile, _options(spec.network) | (cpu_options if on_cpu else {})
         )
 
-    def each(*axes: int, dtype: Any) -> Any:
-        return jax.ShapeDtypeStruct((*members.seed.shape, *axes), dtype, sharding=by_member(mesh))
+    def by_row(*rows: int, row: tuple[int, ...] = (), dtype: Any) -> Any:
+        sides = (len(members.seed), *rows)
+        return jax.ShapeDtypeStruct((*sides, *row), dtype, sharding=devices.by_row(sides))
 
     def fed(*rows: int) -> Any:
-        return None if stream is None else each(*rows, *stream.shape[1:], dtype=stream.dtype)
+        return None if stream is None else by_row(*rows, row=stream.shape[1:], dtype=stream.dtype)
 
     def place(rows: PyTree) -> PyTree:
-        if mesh.shape["data"] == 1:
+        if devices.mesh.shape["data"] == 1:
             return rows
-        return jax.lax.with_sharding_constraint(rows, NamedSharding(mesh, PartitionSpec("data")))
+        return jax.lax.with_sharding_constraint(rows, devices.along("data"))
 
-    first = jax.ShapeDtypeStruct((), np.int32, sharding=everywhere(mesh))
+    first = jax.ShapeDtypeStruct((), np.int32, sharding=devices.along())
     lowered = lower(partial(step.start, spec), members, given)
     start = compiled(lowered, xla_backend_optimization_level=0)  # it runs only once
-    state = _abstract(lowered.out_info, by_member(mesh))
+    state = _abstract(lowered.out_info, devices.by_member(lowered.out_info))
     args, outputs, more = (state, members, shared), None, {}
     advance = partial(step.advance, _traced_once(spec), steps, place)
     advanced = compiled(lower(advance, *args, first, fed(steps, spec.batches.size), donate=0))
@@ -127,13 +125,13 @@ def _compile(spec: Spec, shape: Shape, structure: Any, leaves: Any) -> Program:
         more["order"] = compiled(lower(order, *args))
     if measures_apart:
         measured = lower(partial(evaluate.measured_weights, spec), state, members)
-        rows = each(block, dtype=np.uint32)
+        rows = by_row(block, dtype=np.uint32)
         forward = lower(
             partial(evaluate.forward, spec), state.best, members, shared, rows, fed(block)
         )
         more |= {"measured_weights": compiled(measured), "forward": compiled(forward)}
         length = shared.rows.sample.shape[1] + shared.rows.validation.shape[1]
-        outputs = each(length, *forward.out_info.shape[2:], dtype=np.float32)
+        outputs = by_row(length, row=forward.out_info.shape[2:], dtype=np.float32)
     ended = compiled(lower(partial(evaluate.end_epoch, spec, block), *args, outputs, donate=0))
     if scores and not measures_apart:
         more["score"] = compiled(lower(partial(evaluate.score, spec, block), *args))
@@ -176,8 +174,12 @@ def _traced_once(spec: Spec) -> Spec:
     return dataclasses.replace(spec, method=spec.method._replace(gradient=guarded))
 
 
-def _abstract(tree: PyTree, sharding: NamedSharding) -> PyTree:
-    return jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=sharding), tree)
+def _abstract(tree: PyTree, shardings: PyTree) -> PyTree:
+    return jax.tree.map(
+        lambda leaf, sharding: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding),
+        tree,
+        jax.tree.broadcast(shardings, tree),
+    )
 
 
 def predict(network: Network, weights: Weights, scaler: Scaler, rows: Encoded) -> np.ndarray:
