@@ -183,4 +183,9 @@ if __name__ == "__main__":
             "bytes": int(sum(shards)),
             "plan": str(plan),
         }
+    images = np.random.default_rng(0).integers(256, size=(24, 6, 6), dtype=np.uint8)
+    fj.cross_validate(
+        fj.CNN((5, 5)), images, np.arange(24) % 2, cv=2, epochs=1, augment="mixup shift"
+    )
+    assert not COLLECTIVE.search(seen[-1][1].advance.result().as_text())
     json.dump(found, sys.stdout)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import chex
 import jax
 import numpy as np
-from jax.sharding import Mesh
+from jax.sharding import Mesh, PartitionSpec
 
 from fitjax.collector import collector_paused
 from fitjax.data.layout import Encoded
@@ -111,7 +111,10 @@ def _compile(spec: Spec, shape: Shape, structure: Any, leaves: Any) -> Program:
     def place(rows: PyTree) -> PyTree:
         if devices.mesh.shape["data"] == 1:
             return rows
-        return jax.lax.with_sharding_constraint(rows, devices.along("data"))
+        is_inside = devices.mesh.shape["member"] > 1  # a `shard_map`, which has a mesh of its own
+        return jax.lax.with_sharding_constraint(
+            rows, PartitionSpec("data") if is_inside else devices.along("data")
+        )
 
     first = jax.ShapeDtypeStruct((), np.int32, sharding=devices.along())
     lowered = lower(partial(step.start, spec), members, given)
@@ -145,11 +148,21 @@ def _over_members(function: Any, axes: tuple[int | None, ...], width: int, mesh:
         own = [a if axis is None else take(a, 0) for a, axis in zip(args, axes, strict=True)]
         return jax.tree.map(lambda leaf: leaf[None], function(*own))
 
-    def together(*args: Any) -> Any:
-        axis = "member" if mesh.shape["data"] > 1 else None
-        return jax.vmap(function, axes, spmd_axis_name=axis)(*args)
-
-    return alone if width == 1 else together
+    shards = mesh.shape["member"]
+    on_a_device = alone if width == shards else jax.vmap(function, axes)
+    if shards == 1:
+        return on_a_device
+    # Left to divide a `vmap` itself, the compiler gives every device all members' convolutions.
+    return jax.shard_map(
+        on_a_device,
+        mesh=mesh,
+        in_specs=tuple(
+            PartitionSpec() if axis is None else PartitionSpec("member") for axis in axes
+        ),
+        out_specs=PartitionSpec("member"),
+        axis_names={"member"} if mesh.shape["data"] > 1 else set(mesh.axis_names),
+        check_vma=False,
+    )
 
 
 def _options(network: Network) -> dict[str, Any]:
