@@ -5,6 +5,7 @@ import json
 import shutil
 import signal
 import time
+from pathlib import Path
 
 import filelock
 import jax
@@ -12,11 +13,12 @@ import numpy as np
 import optax
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from orbax.checkpoint import v1 as ocp
 
 import fitjax as fj
 from fitjax.engine import checkpoint
+from fitjax.files import write
 
 MODEL = fj.MLP((16,), batch_norm=True)
 
@@ -229,3 +231,35 @@ def test_a_study_can_be_saved_later_but_not_over_another_run(fit, binary, tmp_pa
     assert fj.load(tmp_path / "study").best_epoch == 2
     with pytest.raises(fj.InputError, match="another run"):
         study.save(fit(tmp_path / "fit").path)
+
+
+def test_a_run_of_format_1_opens_whole(tmp_path):
+    """Every version must pass this with the files as they are."""
+    saved = Path(__file__).parent / "saved"
+    run, rows = fj.load(saved / "format-1"), pd.read_csv(saved / "format-1.csv")
+    assert_allclose(run.predict_proba(rows)[:, 1], rows.probability, rtol=1e-5)
+    assert (len(run.history), run.recipe.bins, run.classes.tolist()) == (3, 3, ["no", "yes"])
+    assert run.diagnosis.headline in run.report(tmp_path / "report.html").read_text()
+
+
+def test_a_full_disk_is_named_and_leaves_the_old_file(tmp_path, monkeypatch):
+    def disk_full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    write(path := tmp_path / "results.json", b"old")
+    monkeypatch.setattr("os.fsync", disk_full)
+    with pytest.raises(OSError, match=r"No space left.*results\.json"):
+        write(path, b"new")
+    assert files(tmp_path) == {path: b"old"}
+
+
+def test_a_run_that_is_killed_ends_as_an_unbroken_one(python):
+    process = python(
+        Path(__file__).parents[1] / "experiments/soak.py",
+        "--kills",
+        2,
+        0,
+        0,
+        env={"JAX_PLATFORMS": "cpu"},
+    )
+    assert "2 kills" in process.stdout, process.stderr
