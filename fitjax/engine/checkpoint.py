@@ -10,6 +10,7 @@ written together, so the best and the latest weights can never disagree about th
 """
 
 import contextlib
+import json
 import tempfile
 import warnings
 import zlib
@@ -81,7 +82,8 @@ def save(checkpointer: Any, outcomes: Sequence[Outcome], state: State | None = N
             "status": outcome.status,
             "best_epoch": outcome.best_epoch,
             "columns": list(outcome.history),
-            "history": [values.tolist() for values in outcome.history.values()],
+            # As text, since Orbax takes a millisecond over each number that it finds in a list.
+            "history": json.dumps([values.tolist() for values in outcome.history.values()]),
         }
         for outcome in outcomes
     ]
@@ -114,7 +116,7 @@ def load_outcomes(
         Outcome(
             record["status"],
             record["best_epoch"],
-            dict(zip(record["columns"], np.array(record["history"], np.float32), strict=True)),
+            dict(zip(record["columns"], _history(record), strict=True)),
             np.empty(0),
             loaded if networks == 1 else take(loaded, place),
         )
@@ -136,7 +138,7 @@ def load_snapshot(directory: Path, shapes: State) -> Snapshot | None:
         return None
     rest = jax.tree.unflatten(jax.tree.structure(_rest(like)), parts["training"])
     state = rest._replace(weights=Weights(**parts["latest"]), best=Weights(**parts["best"]))
-    history = np.array(parts["record"]["networks"][0]["history"], np.float32)
+    history = _history(parts["record"]["networks"][0])
     return Snapshot(jax.tree.map(lambda leaf: np.array(leaf)[None], state), history.T[:, None])
 
 
@@ -155,6 +157,10 @@ def _recovered(directory: Path, shapes: dict[str, Any]) -> dict[str, Any] | None
 
 def _stacked_shapes(shapes: Weights, networks: int) -> Weights:
     return stacked([jax.tree.map(lambda leaf: np.empty(leaf.shape, leaf.dtype), shapes)] * networks)
+
+
+def _history(record: dict[str, Any]) -> np.ndarray:
+    return np.array(json.loads(record["history"]), np.float32)
 
 
 def _rest(state: State) -> State:

@@ -33,7 +33,7 @@ SHORT_PASS_SECONDS = LONG_STEP_SECONDS = 5e-3
 ALWAYS_RESIDENT = 2**26  # bytes
 PREFETCHED = 2  # calls' worth of streamed rows
 CALLS_IN_MEMORY = 16  # those, and the copies that reading, converting and placing them make
-MOST_CALL_BYTES = 2**25
+MOST_CALL_BYTES = 2**23
 
 
 class Hardware(NamedTuple):
