@@ -55,11 +55,10 @@ def saving_fit(folder: Path, columns: list[str], epochs: int, every: int | None)
         )
 
         def resume(shapes: State) -> Snapshot | None:
-            found = filter(
-                None,
-                (checkpoint.load_snapshot(directory, shapes), waves.read_snapshot(partway, shapes)),
-            )
-            return max(found, key=lambda one: (len(one.history), one.step), default=None)
+            whole = checkpoint.load_snapshot(directory, shapes)
+            begun = waves.read_snapshot(partway, shapes)
+            is_later = begun and (len(whole.history) if whole else 0) <= len(begun.history) < epochs
+            return begun if is_later else whole
 
         def save(snapshot: Snapshot) -> None:
             if snapshot.step:

@@ -132,10 +132,8 @@ class Placed:
         numbers = self.on_host.inputs.numbers
 
         def own_share(rows: np.ndarray) -> jax.Array:
-            shape, sharding = (
-                (*rows.shape, *numbers.shape[1:]),
-                self.plan.devices.by_row(rows.shape),
-            )
+            shape = (*rows.shape, *numbers.shape[1:])
+            sharding = self.plan.devices.by_row(rows.shape)
             return read(lambda index: numbers[rows[index[: rows.ndim]]], shape, sharding)
 
         reads = grain.MapDataset.source(requests).map(own_share)

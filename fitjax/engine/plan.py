@@ -22,7 +22,7 @@ COPIES_OF_WEIGHTS = 5  # the weights, the best ones, the gradient and two moment
 CPU_PASS_BYTES = 8e6  # a pass that stays in the cache runs faster than a wider one
 CPU_WAVE_BYTES = 2.5e8
 CPU_BLOCK_BYTES = 4e6
-MOST_STEPS_PER_CALL, MOST_LONG_STEPS = 1024, 16
+MOST_STEPS_PER_CALL, MOST_LONG_STEPS = 1024, 64
 CALL_COST = 0.3  # in long steps: a call gets fresh memory for its work, page by page
 MOST_EPOCHS_PER_ROUND = 10
 # Rough speeds. They only have to tell a microsecond from a millisecond.
@@ -143,6 +143,7 @@ def make_plan(population: Population, members: int, hardware: Hardware, thins_ou
     most_steps = max(int(min(fed_rows / width / size, MOST_STEPS_PER_CALL)), 1)
     if network.shuns_loops or is_long:
         steps = -(-int(population.shares.counts.train.max()) // size)
+        most_steps = min(most_steps, max(int(LONGEST_ROUND_SECONDS / step_seconds), 1))
         most_steps = 1 if network.shuns_loops else _long_steps_per_call(steps, most_steps)
     calls = -(-steps // most_steps)
     epoch_seconds = steps * step_seconds * min(members, width * wave_passes) / threads / mesh.size
@@ -169,7 +170,7 @@ def make_plan(population: Population, members: int, hardware: Hardware, thins_ou
 
 def _long_steps_per_call(steps: int, most: int) -> int:
     """The cheapest, given that a call's steps past the epoch's end cost as much as any."""
-    lengths = range(1, min(most, MOST_LONG_STEPS) + 1)
+    lengths = [n for n in range(1, min(most, MOST_LONG_STEPS) + 1) if n == bucket(n)]
     return min(lengths, key=lambda length: -(-steps // length) * (length + CALL_COST))
 
 

@@ -108,6 +108,8 @@ def _max_pool_forward(x: jax.Array, size: int, stride: int) -> tuple[jax.Array, 
     for place, other in enumerate(others, 1):
         winner = jnp.where(other > largest, jnp.int8(place), winner)
         largest = jnp.maximum(largest, other)
+    if _on_cpu():  # XLA computes this form once, and the other again in each of its readers
+        largest = nn.max_pool(x, (size, size), (stride, stride), "SAME")
     return largest, (winner, jnp.zeros((0, *x.shape[1:3])))
 
 
