@@ -22,7 +22,7 @@ import fitjax as fj
 RECIPE = "sklearn:digits --dropout 0.2 --model.batch_norm --patience 500"
 # name: the command, and how many hosts run it
 JOBS = {
-    "fit": (f"fit {RECIPE} --epochs 300 --checkpoint_every 10", 1),
+    "fit": (f"fit {RECIPE} --epochs 60 --checkpoint_every 3", 1),
     "sweep": (f"sweep {RECIPE} --epochs 60 --cv 3 --grid l2=0,0.01", 1),
     "two hosts": (f"fit {RECIPE} --epochs 40 --batch_size 256 --checkpoint_every 2", 2),
 }

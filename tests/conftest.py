@@ -15,7 +15,9 @@ jax.config.update("jax_disable_most_optimizations", jax.default_backend() == "cp
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
-    """Nothing is cached in the user's home."""
+    """Many tests compile some of the same functions. Nothing is cached in the user's home."""
+    jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("programs")))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield

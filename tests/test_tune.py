@@ -49,11 +49,11 @@ def test_a_search_resumes_and_grows(regression, tmp_path, monkeypatch):
 
     whole, waves, train_wave = tune(24, None), [], loop._train_wave
 
-    def failing(placed, members, jobs, pool, hooks):
+    def failing(placed, members, jobs, resumed, pool, hooks):
         waves.extend([len(jobs)] if hooks.prune else [])
         if len(waves) == 2 and hooks.prune:
             raise KeyboardInterrupt
-        return train_wave(placed, members, jobs, pool, hooks)
+        return train_wave(placed, members, jobs, resumed, pool, hooks)
 
     monkeypatch.setattr(loop, "_train_wave", failing)
     with pytest.raises(KeyboardInterrupt):
