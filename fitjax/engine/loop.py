@@ -93,7 +93,8 @@ def train(population: Population, plan: Plan, hooks: Hooks, first: int = 0) -> I
             return
         except (MemoryError, jax.errors.JaxRuntimeError) as error:
             is_full = isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error)
-            if not is_full or hosts.count() > 1:  # the others would not know of a new plan
+            is_known_to_all = hosts.count() == 1 or isinstance(error, _TooLarge)
+            if not (is_full and is_known_to_all):
                 raise
             if not (smaller := plan.halved()):
                 raise too_large(getattr(error, "needed", None)) from error
@@ -106,12 +107,9 @@ class _TooLarge(MemoryError):
 
 
 def _train_waves(population: Population, plan: Plan, hooks: Hooks, first: int) -> Iterator[Outcome]:
-    placed, (network, batches) = (
-        Placed(population, plan),
-        (population.spec.network, population.spec.batches),
-    )
+    placed, network = Placed(population, plan), population.spec.network
     # A host that runs out of memory is killed, with no error to catch.
-    is_large = network.size + batches.size * network.activations > LARGE_NETWORK
+    is_large = network.size + population.spec.batches.size * network.activations > LARGE_NETWORK
     if is_large and placed.bytes_needed() > device_memory():
         raise _TooLarge(placed.bytes_needed())
 
