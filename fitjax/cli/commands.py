@@ -26,12 +26,13 @@ BAD_INPUT, FAILED = 2, 1
 GOES_ON = "The same command goes on from what was saved."
 
 
-class _Terminated(BaseException):
-    pass
+def _terminate(number: int, _: Any) -> None:
+    """Training holds the signal back until it has saved, and all else can be cut off.
 
-
-def _terminate(*_: Any) -> None:
-    raise _Terminated
+    An exception raised here would be lost whenever the garbage collector is running.
+    """
+    os.write(2, f"fitjax: Terminated. {GOES_ON}\n".encode())
+    os._exit(128 + number)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -58,9 +59,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print(f"fitjax: Interrupted. {GOES_ON}", file=sys.stderr)
         return 128 + signal.SIGINT
-    except _Terminated:
-        print(f"fitjax: Terminated. {GOES_ON}", file=sys.stderr)
-        return 128 + signal.SIGTERM
     finally:
         signal.signal(signal.SIGTERM, usual)
 
