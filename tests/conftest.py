@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ import pytest
 
 from fitjax.engine import placed
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts out deaf to it
 jax.config.update("jax_numpy_rank_promotion", "raise")  # silent broadcasting hides shape faults
 # Compiling is most of the suite's time. Tests that start real processes compile as users do.
 jax.config.update("jax_disable_most_optimizations", jax.default_backend() == "cpu")
