@@ -151,7 +151,12 @@ def _among_hosts() -> Iterator[None]:
     os.dup2(2, 1)
     try:
         yield
-    except (OSError, jax.errors.JaxRuntimeError) as error:
+    except (OSError, ValueError, jax.errors.JaxRuntimeError) as error:
+        # JAX reports some lost connections as a ValueError that begins with XLA's status.
+        if isinstance(error, ValueError) and not re.match(
+            r"(UNKNOWN|UNAVAILABLE|INTERNAL): ", str(error)
+        ):
+            raise
         reason = str(error).splitlines()[0][:300]
         print(f"fitjax: This host or another failed: {reason}\n{GOES_ON}", file=sys.stderr)
         hosts.abandon(FAILED)
