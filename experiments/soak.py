@@ -46,7 +46,9 @@ def start(job, out):
 def finish(processes):
     """Whether all ended well. None may hang, or end in a traceback."""
     for process in processes:
-        if "Traceback" in (errors := process.communicate(timeout=300)[1]):
+        errors = process.communicate(timeout=300)[1]
+        # A host that loses another within a save is ended by JAX, and Orbax logs its own failure.
+        if "Traceback" in errors and "stopped sending heartbeats" not in errors:
             sys.exit(errors)
     return not any(process.returncode for process in processes)
 
