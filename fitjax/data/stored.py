@@ -50,7 +50,7 @@ class Stored:
 
     def __getitem__(self, index: Any) -> np.ndarray:
         rows, first = np.asarray(self.rows[index]), 0
-        found, order = np.empty((rows.size, *self.shape[1:]), self.dtype), np.argsort(rows, None)
+        found, order = _pages((rows.size, *self.shape[1:]), self.dtype), np.argsort(rows, None)
         wanted = rows.ravel()[order]
         for part in self.parts:
             own = slice(*np.searchsorted(wanted, [first, first + len(part)]))
@@ -78,6 +78,17 @@ def sample(array: Any, rows: np.ndarray) -> np.ndarray:
     """Evenly spaced ones among these rows: all, unless they exceed a block."""
     most = max(BLOCK_VALUES // max(math.prod(array.shape[1:]), 1), 64)
     return array[rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).round().astype(int)]]
+
+
+def _pages(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An array that goes back to the system when freed.
+
+    `malloc` would keep such blocks, in a heap for each thread that reads, and those heaps grow
+    with the length of an epoch. A CPU device also takes whole pages without copying them.
+    """
+    count = math.prod(shape)
+    pages = mmap.mmap(-1, count * dtype.itemsize or 1, access=mmap.ACCESS_COPY)
+    return np.frombuffer(pages, dtype, count).reshape(shape)
 
 
 def _let_go(rows: np.ndarray) -> None:
