@@ -1,17 +1,47 @@
-"""Writing files whole, and values as JSON."""
+"""Paths on a disk or in a bucket, writing files whole, and values as JSON."""
 
 import json
 import math
 import os
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from fitjax.errors import InputError
 
 
+def path_of(given: str | os.PathLike[str]) -> Path:
+    """A path on this machine, or one in Cloud Storage that has the same methods."""
+    if not is_in_bucket(given):
+        return Path(given).expanduser()
+    if not os.fspath(given).startswith("gs://"):
+        raise InputError(f"Cannot reach {given}. Give a gs:// address, or mount it as a folder.")
+    import fsspec.config
+    from etils import epath
+
+    # Else a listing would miss what TensorStore, or another host, has written since.
+    fsspec.config.conf.setdefault("gcs", {}).setdefault("use_listings_cache", False)
+    return cast(Path, epath.Path(given))
+
+
+def is_in_bucket(path: str | os.PathLike[str]) -> bool:
+    return "://" in os.fspath(path)
+
+
+def remove(path: Path) -> None:
+    """A file or a folder, if it is there."""
+    if path.is_dir():
+        cast(Any, path).rmtree() if is_in_bucket(path) else shutil.rmtree(path)
+    elif path.exists():
+        path.unlink()
+
+
 def write(path: Path, content: bytes | memoryview) -> None:
     """Readers see the old file or the new one, never a part."""
+    if is_in_bucket(path):  # an object appears only once it is whole
+        path.write_bytes(content)
+        return
     partial = path.with_name(f".{path.name}.partial")
     try:
         with partial.open("wb") as file:
@@ -24,13 +54,14 @@ def write(path: Path, content: bytes | memoryview) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from error
 
 
-def write_asked(path: Path, content: bytes) -> Path:
+def write_asked(asked: str | os.PathLike[str], content: bytes) -> Path:
     """Write to a path that the user named, with any folders that it needs."""
-    path = path.expanduser()
+    path = path_of(asked)
     try:
         if path.is_dir():
             raise IsADirectoryError(0, "it is a folder")
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if not is_in_bucket(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
         write(path, content)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Give another path.") from error

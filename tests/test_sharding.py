@@ -74,9 +74,16 @@ def start_hosts(python, count, *words):
     ]
 
 
-def test_two_hosts_that_stream_their_shares_match_one(python, tmp_path):
-    flags = "--cv 3 --epochs 4 --dropout 0.2 --patience 1 --memory 3kB --mesh 1 2"
-    for process in start_hosts(python, 2, "cv", "sklearn:iris", "--out", tmp_path, *flags.split()):
+@pytest.mark.parametrize("mesh", [(1, 2), (2, 2)], ids=["2 hosts", "4 hosts"])
+def test_hosts_that_stream_their_shares_match_one(python, tmp_path, mesh):
+    flags = [
+        "--mesh",
+        *mesh,
+        *["--cv", "3", "--epochs", "4", "--dropout", "0.2", "--patience", "1", "--memory", "3kB"],
+    ]
+    for process in start_hosts(
+        python, np.prod(mesh), "cv", "sklearn:iris", "--out", tmp_path, *flags
+    ):
         with process:
             assert process.wait(300) == 0, process.stderr.read()
     expected = fj.cross_validate(None, "sklearn:iris", cv=3, epochs=4, dropout=0.2, patience=1)
@@ -109,7 +116,13 @@ def test_a_host_that_dies_ends_the_other_with_a_message(python, tmp_path):
         finally:
             first.kill(), second.kill()
         assert re.search("another failed|heartbeat", first.stderr.read())
-    assert fj.load(tmp_path).status == "interrupted"
+    saved = fj.load(tmp_path)
+    assert saved.status == "interrupted"
+
+    # One host goes on from what two saved.
+    options = {"epochs": len(saved.history) + 5, "patience": None}
+    resumed = fj.fit(fj.Linear(), "sklearn:iris", out=tmp_path, **options)
+    assert_allclose(resumed.history, fj.fit(fj.Linear(), "sklearn:iris", **options).history, 1e-3)
 
 
 def test_slurm_names_the_hosts(monkeypatch):

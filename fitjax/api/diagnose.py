@@ -3,12 +3,12 @@
 import dataclasses
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fitjax import files
 from fitjax.analysis.diagnosis import Diagnosis, judge
 from fitjax.analysis.verdict import Curves
 from fitjax.data.history import read_history
@@ -34,8 +34,8 @@ def diagnose(subject: Any) -> Diagnosis:
     'The network overfits after epoch 2.'
     """
     is_path = isinstance(subject, str | os.PathLike)
-    if is_path and Path(subject).expanduser().is_dir():
-        subject = Saved(Path(subject).expanduser())
+    if is_path and files.path_of(subject).is_dir():
+        subject = Saved(files.path_of(subject))
     if isinstance(subject, Reported):
         return subject.diagnosis
     table = (

@@ -10,7 +10,7 @@ import numpy as np
 from fitjax import config, files
 from fitjax.analysis.calibration import fit_temperature
 from fitjax.analysis.diagnosis import Diagnosis
-from fitjax.api import examine, resume, storage, waves
+from fitjax.api import examine, resume, storage
 from fitjax.api.call import recorded
 from fitjax.api.problem import USUAL_SHARE, Problem, Setting, pose
 from fitjax.api.run import Examiner, Run
@@ -138,7 +138,7 @@ def fit_setting(
             finished := saved.finished(folder, record["identity"], setting, problem.metrics)
         ):
             return finished
-        waves.remove(folder / "results.json")
+        storage.remove(folder / "results.json")
         storage.write_record(folder, record)
         with resume.saving_fit(folder, history_columns(population.spec), epochs, every) as hooks:
             run = run_of(train_with(hooks), folder)

@@ -70,7 +70,7 @@ def saving_fit(folder: Path, columns: list[str], epochs: int, every: int | None)
             return is_last or bool(every and epoch and epoch % every == 0)
 
         yield Hooks(resume=resume, after_round=_at_times(save, caught, is_kept), every=every)
-    waves.remove(partway)
+    storage.remove(partway)
 
 
 def train_in(stem: Path | None, population: Population, plan: Plan, hooks: Hooks) -> list[Outcome]:
@@ -78,12 +78,13 @@ def train_in(stem: Path | None, population: Population, plan: Plan, hooks: Hooks
     done = list[Outcome]()
 
     def path(kind: str = "") -> Path:
-        return Path(f"{stem}-{len(done)}{kind}.npz")
+        assert stem is not None
+        return stem.with_name(f"{stem.name}-{len(done)}{kind}.npz")
 
     def keep(outcomes: list[Outcome]) -> None:
         if stem:
             waves.write_outcomes(path(), outcomes)
-            waves.remove(path(".partway"))
+            storage.remove(path(".partway"))
         done.extend(dataclasses.replace(outcome, weights=None) for outcome in outcomes)  # type: ignore[arg-type]
 
     while stem and (more := waves.read_outcomes(path())):

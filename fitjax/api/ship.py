@@ -1,13 +1,12 @@
 """From a study's best setting to a model: one refit on all rows, or the average of fold models."""
 
 import dataclasses
-from pathlib import Path
 
 import numpy as np
 
 from fitjax import config
 from fitjax.analysis.calibration import fit_temperature
-from fitjax.api import resume, storage, waves
+from fitjax.api import resume, storage
 from fitjax.api.fit import Shipping, fit_setting, trained_run
 from fitjax.api.run import Run
 from fitjax.api.scoreboard import Scoreboard
@@ -62,7 +61,9 @@ def average(board: Scoreboard, shipping: Shipping, out: storage.Out | None) -> R
     (population,) = problem.populations([Job(setting.network, recipe, s) for s in splits])
     plan, partway = loop.plan_for(population, problem.hardware), None
     if out is not None and not shipping.stands_alone and plan.members_per_wave >= len(splits):
-        partway = Path(out).with_name(f".{storage.digest(identity())[:16]}.partway.npz")
+        partway = storage.folder_of(out).with_name(
+            f".{storage.digest(identity())[:16]}.partway.npz"
+        )
     with (
         progress_bar("Training the winner", int(population.hyper["epochs"].sum())) as advance,
         resume.saving_wave(
@@ -71,7 +72,7 @@ def average(board: Scoreboard, shipping: Shipping, out: storage.Out | None) -> R
     ):
         outcomes = tuple(loop.train(population, plan, hooks))
     if partway:
-        waves.remove(partway)
+        storage.remove(partway)
     scalers = tuple(take(population.shares.scaler, place) for place in population.share_of)
     together = Split(0, problem.rows, NO_ROWS, problem.test)
     run = trained_run(problem, setting, together, scalers, outcomes, identity, shipping)

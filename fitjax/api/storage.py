@@ -6,7 +6,6 @@ import hashlib
 import importlib.metadata
 import json
 import os
-import shutil
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -15,7 +14,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from fitjax import hosts
+from fitjax import files, hosts
+from fitjax.api import locks
 from fitjax.api.problem import Problem, Setting
 from fitjax.config import Recipe
 from fitjax.engine.batches import Batches
@@ -40,23 +40,11 @@ Out = str | os.PathLike[str]
 @contextlib.contextmanager
 def claim(out: Out, record: dict[str, Any]) -> Iterator[Path]:
     """Lock a folder for the run with `record["identity"]`. One that holds another is refused."""
-    import filelock
-
     folder = folder_of(out)
 
     @hosts.on_first
     def take(held: contextlib.ExitStack) -> None:
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            held.enter_context(filelock.FileLock(folder / ".lock").acquire(timeout=0))
-        except filelock.Timeout as error:
-            raise InputError(
-                f"Another run is writing to {folder}. Wait, or change `out`."
-            ) from error
-        except OSError as error:
-            raise InputError(
-                f"Cannot write to {folder}: {error.strerror}. Change `out`."
-            ) from error
+        held.enter_context(locks.locked(folder))
         if (folder / "run.json").exists():
             _check_same(folder, read_record(folder), record)
         elif taken := [name for name in OWN_NAMES if (folder / name).exists()]:
@@ -74,23 +62,22 @@ def claim(out: Out, record: dict[str, Any]) -> Iterator[Path]:
 
 
 def folder_of(out: Out) -> Path:
-    if "://" in os.fspath(out):
-        raise InputError(
-            f"{out} is no folder on this machine. Mount the bucket, and give that path."
-        )
-    return Path(out).expanduser().resolve()
+    folder = files.path_of(out)
+    return folder if files.is_in_bucket(folder) else folder.resolve()
+
+
+remove = hosts.on_first(files.remove)
 
 
 @hosts.on_first
 def move_run(source: Path, target: Path) -> None:
     """Put one run in the place of another. Files that fitjax did not write there stay."""
-    for path in (target / name for name in ("results.json", *OWN_NAMES, "run.json")):
-        if path.is_dir():
-            shutil.rmtree(path)
-        path.unlink(missing_ok=True)
-    for path in sorted(source.iterdir(), key=lambda path: path.name == "results.json"):
-        path.replace(target / path.name)
-    source.rmdir()
+    for name in ("results.json", *OWN_NAMES):
+        files.remove(target / name)
+    order = {"run.json": -1, "results.json": 1}  # whose weights follow, and that they are all there
+    for name in sorted((path.name for path in source.iterdir()), key=lambda n: order.get(n, 0)):
+        (source / name).replace(target / name)
+    files.remove(source)
 
 
 def _check_same(folder: Path, saved: dict[str, Any], record: dict[str, Any]) -> None:

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ import pandas as pd
 
 from fitjax import files, hosts
 from fitjax.analysis.diagnosis import Diagnosis
-from fitjax.api import examine, ship, storage, waves
+from fitjax.api import examine, ship, storage
 from fitjax.api.fit import Shipping
 from fitjax.api.problem import Problem, Setting
 from fitjax.api.run import Run, histories_frame
@@ -142,9 +141,9 @@ class Study(Reported):
         grown = "trials" in self.details and has_grown(folder, self.details["trials"])
         self.path, model = folder, folder / "model"
         if grown:  # it may have another winner. The old one stays until the new one is whole.
-            hosts.on_first(shutil.rmtree)(newer := folder / "members" / "model", ignore_errors=True)
+            storage.remove(newer := folder / "members" / "model")
             self._shipped(self.problem.ship, newer)
-            waves.remove(folder / "results.json")
+            storage.remove(folder / "results.json")
             storage.move_run(newer, model)
         self._shipped(self.problem.ship, model)
         self._write_tables(folder)
@@ -178,9 +177,7 @@ class Study(Reported):
             )
 
         def make(board: Scoreboard) -> Run:
-            within = (
-                out is not None and self.path is not None and Path(out).is_relative_to(self.path)
-            )
+            within = out is not None and self.path in storage.folder_of(out).parents
             return getattr(ship, way)(
                 board, Shipping(ship.temperature(board), diagnosis, not within), out
             )

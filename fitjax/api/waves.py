@@ -78,14 +78,10 @@ def remembered(path: Path | None, outcomes: Iterable[Outcome]) -> list[Outcome]:
 
 
 @hosts.on_first
-def remove(path: Path) -> None:
-    path.unlink(missing_ok=True)
-
-
-@hosts.on_first
 def _write(path: Path, **arrays: Any) -> None:
     np.savez(file := io.BytesIO(), allow_pickle=False, **arrays)
-    path.parent.mkdir(exist_ok=True)
+    if not files.is_in_bucket(path):
+        path.parent.mkdir(exist_ok=True)
     files.write(path, file.getbuffer())
 
 
@@ -93,7 +89,8 @@ def _read(path: Path) -> dict[str, np.ndarray]:
     if not path.exists():
         return {}
     try:
-        with zipfile.ZipFile(path) as archive:  # NumPy alone may stop short of a checksum
+        # NumPy alone may stop short of a checksum.
+        with path.open("rb") as file, zipfile.ZipFile(file) as archive:
             return {
                 name.removesuffix(".npy"): np.load(
                     io.BytesIO(archive.read(name)), allow_pickle=False

@@ -108,7 +108,9 @@ def _train(command: str, options: dict[str, Any]) -> int:
     if not hosts.is_first():
         return status
     again = ["fitjax", "predict", str(out), str(source), *(["--model", own] if ":" in own else [])]
-    saved = f"Report: {Path(out, 'report.html')}\nTo use the model:\n  {shlex.join(again)}"
+    saved = (
+        f"Report: {files.path_of(out) / 'report.html'}\nTo use the model:\n  {shlex.join(again)}"
+    )
     terminal.show(results, Console(stderr=as_json, highlight=False), saved)
     if as_json:
         sys.stdout.write((folder / "results.json").read_text())
@@ -182,7 +184,7 @@ def _report(command: str, options: dict[str, Any]) -> int:
 
     if "format" in options and "figures" not in options:
         raise InputError("`--format` is that of the figures. Name their folder with `--figures`.")
-    saved = Saved(Path(options["run"]).expanduser())
+    saved = Saved(files.path_of(options["run"]))
     if "figures" in options:
         print(*saved.save_figures(options["figures"], options.get("format", "pdf")), sep="\n")
     print(saved.report(options.get("output", saved.folder / "report.html")))

@@ -11,7 +11,7 @@ written together, so the best and the latest weights can never disagree about th
 
 import contextlib
 import json
-import tempfile
+import uuid
 import warnings
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,7 +22,7 @@ import jax
 import numpy as np
 from orbax.checkpoint import v1 as ocp
 
-from fitjax import hosts
+from fitjax import files, hosts
 from fitjax.engine.loop import Outcome, Snapshot
 from fitjax.engine.population import stacked, take
 from fitjax.engine.state import State
@@ -66,8 +66,12 @@ def _writing(directory: Path) -> Iterator[None]:
 
 
 def saved_epochs(directory: Path) -> list[int]:
-    # Orbax gives a checkpoint its plain number only once it is whole.
-    return sorted(int(path.name) for path in directory.glob("*") if path.name.isdigit())
+    # Once a checkpoint is whole, Orbax gives it its plain number, or in a bucket this file.
+    if files.is_in_bucket(directory):
+        names = [path.parent.name for path in directory.glob("*/commit_success.txt")]
+    else:
+        names = [path.name for path in directory.glob("*")]
+    return sorted(int(name) for name in names if name.isdigit())
 
 
 def save(checkpointer: Any, outcomes: Sequence[Outcome], state: State | None = None) -> None:
@@ -222,4 +226,4 @@ def _checksum(tree: Any) -> int:
 def _set_aside(paths: list[Path]) -> None:
     """Orbax would not save those epochs again."""
     for path in paths:
-        path.rename(tempfile.mkdtemp(prefix=f"damaged-{path.name}-", dir=path.parent.parent))
+        path.rename(path.parent.parent / f"damaged-{path.name}-{uuid.uuid4().hex[:8]}")

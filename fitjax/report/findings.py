@@ -53,7 +53,9 @@ class Reported(abc.ABC):
         paths = []
         for name, figure in self.figures().items():
             paths.append(
-                files.write_asked(Path(folder, f"{name}.{format}"), style.render(figure, format))
+                files.write_asked(
+                    files.path_of(folder) / f"{name}.{format}", style.render(figure, format)
+                )
             )
         return paths
 
@@ -63,7 +65,7 @@ class Reported(abc.ABC):
             raise InputError(
                 f"The report is a web page. Give a name that ends in .html, not {path}."
             )
-        return files.write_asked(Path(path), self._html(brief=False).encode())
+        return files.write_asked(path, self._html(brief=False).encode())
 
     def _repr_html_(self) -> str | None:
         try:
@@ -102,7 +104,7 @@ class Saved(Reported):
     """A finished run or study, read from its folder without its model or data."""
 
     def __init__(self, folder: Path) -> None:
-        if folder.is_file():
+        if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder} is a file. Give the folder that a training command saved.")
         self.folder = folder
 
