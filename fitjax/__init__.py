@@ -9,9 +9,10 @@ from fitjax.errors import DataWarning, InputError, TrainingError
 from fitjax.version import __version__
 
 if TYPE_CHECKING:
-    from fitjax import regularize
+    from fitjax import regularize, trackers
     from fitjax.analysis.diagnosis import Diagnosis
     from fitjax.api.ablate import ablate
+    from fitjax.api.callbacks import Epoch
     from fitjax.api.compare import compare
     from fitjax.api.curve import curve
     from fitjax.api.diagnose import diagnose
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from fitjax.metrics import Metric
     from fitjax.models.convolutional import CNN, MiniXception, ResNet
     from fitjax.models.dense import MLP, Linear
+    from fitjax.tasks import Task
 
 __all__ = [
     "CNN",
@@ -34,6 +36,7 @@ __all__ = [
     "DataWarning",
     "Dataset",
     "Diagnosis",
+    "Epoch",
     "InputError",
     "Linear",
     "Metric",
@@ -42,6 +45,7 @@ __all__ = [
     "ResNet",
     "Run",
     "Study",
+    "Task",
     "TrainingError",
     "__version__",
     "ablate",
@@ -55,6 +59,7 @@ __all__ = [
     "load_data",
     "regularize",
     "sweep",
+    "trackers",
     "tune",
 ]
 
@@ -63,6 +68,7 @@ _HOMES = {
     "CNN": "models.convolutional",
     "Dataset": "data.dataset",
     "Diagnosis": "analysis.diagnosis",
+    "Epoch": "api.callbacks",
     "Linear": "models.dense",
     "MLP": "models.dense",
     "Metric": "metrics",
@@ -70,6 +76,7 @@ _HOMES = {
     "ResNet": "models.convolutional",
     "Run": "api.run",
     "Study": "api.study",
+    "Task": "tasks",
     "ablate": "api.ablate",
     "compare": "api.compare",
     "connect": "hosts",
@@ -86,8 +93,8 @@ _HOMES = {
 
 @collector_paused()
 def __getattr__(name: str) -> Any:
-    if name == "regularize":
-        return importlib.import_module("fitjax.regularize")
+    if name in ("regularize", "sklearn", "trackers"):
+        return importlib.import_module(f"fitjax.{name}")
     if name in _HOMES:
         return getattr(importlib.import_module(f"fitjax.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'fitjax' has no attribute {name!r}")

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 
 from fitjax.augmentations import AUGMENTATIONS, PREFIX, read_augment
 from fitjax.errors import InputError, unknown
+from fitjax.extension import EXTRA, POINTS, RESERVED, functions_in, is_transform
 
+Functions = Callable[..., Any] | Sequence[Callable[..., Any]] | None
 Strength = float | Mapping[str, float]
 MOST_BINS = 256
 OPTIMIZERS = ("adam", "adamw", "rmsprop", "sgd")
@@ -30,6 +32,12 @@ class Allowed(NamedTuple):
 
     def or_none(self) -> "Allowed":
         return Allowed(f"{self.words}, or None", lambda value: value is None or self.test(value))
+
+    def or_several(self) -> "Allowed":
+        def test(value: Any) -> bool:
+            return self.test(value) or (type(value) in (list, tuple) and all(map(self.test, value)))
+
+        return Allowed(f"{self.words}, or a list of such", test).or_none()
 
     def per_layer(self) -> "Allowed":
         def test(value: Any) -> bool:
@@ -70,9 +78,21 @@ WHOLE = _number("a whole number from 0 to 2**31 - 1", lambda v: 0 <= v < 2**31, 
 BINS = _number("a whole number from 2 to 256", lambda v: 2 <= v <= MOST_BINS, Integral)
 SWITCH = Allowed("true or false", lambda v: isinstance(v, bool))
 TEXT = Allowed("a name", lambda v: isinstance(v, str))
+FUNCTION = Allowed("a function", lambda v: callable(v) and isinstance(v, Hashable))
 STOP_RULE = Allowed(
-    "GL, PQ or UP with its threshold, such as 'GL5', 'PQ0.5' or 'UP3'",
-    lambda v: isinstance(v, str) and bool(PRECHELT_RULE.fullmatch(v)),
+    "GL, PQ or UP with its threshold, such as 'GL5', 'PQ0.5' or 'UP3'; or a function",
+    lambda v: FUNCTION.test(v) or (isinstance(v, str) and bool(PRECHELT_RULE.fullmatch(v))),
+)
+TRANSFORM = Allowed(
+    "an optax transformation, or a function that returns one",
+    lambda v: FUNCTION.test(v) or is_transform(v),
+)
+NUMBERS = Allowed(
+    "a mapping from names to finite numbers",
+    lambda v: (
+        isinstance(v, Mapping)
+        and all(str(k).isidentifier() and FINITE.test(n) for k, n in v.items())
+    ),
 )
 PRECISION = Allowed("float32 or bfloat16", lambda v: isinstance(v, str) and v in PRECISIONS)
 ANY = Allowed("", lambda v: True)
@@ -135,6 +155,27 @@ class Recipe:
     dropout: Strength | None = _setting(
         None, RATE.per_layer().or_none(), "share of hidden units dropped; unset, the model's own"
     )
+    gaussian_dropout: Strength = _setting(
+        0.0, RATE.per_layer(), "normal noise in its place, as strong as dropout at this rate"
+    )
+    spatial_dropout: Strength = _setting(0.0, RATE.per_layer(), "share of whole channels dropped")
+    mc_dropout: int = _setting(0, WHOLE, "predict the mean of this many passes with dropout on")
+    activity_l1: Strength = _setting(
+        0.0, NON_NEGATIVE.per_layer(), "adds l1 * sum|a| of hidden activations"
+    )
+    activity_l2: Strength = _setting(
+        0.0, NON_NEGATIVE.per_layer(), "adds l2 * sum a^2 of hidden activations"
+    )
+    sam: float = _setting(0.0, NON_NEGATIVE, "radius of sharpness-aware minimisation, such as 0.05")
+    ema: float = _setting(
+        0.0, RATE, "decay a step of a moving average of the weights, such as 0.99"
+    )
+    swa_from: int | None = _setting(
+        None, COUNT.or_none(), "the epoch from which weights are averaged evenly"
+    )
+    freeze: str | Sequence[str] = _setting(
+        (), TEXT.or_several(), "patterns for the paths of weights that do not train"
+    )
     input_dropout: float = _setting(0.0, RATE, "share of inputs dropped")
     input_noise: float = _setting(0.0, NON_NEGATIVE, "deviation of noise on the scaled inputs")
     augment: Any = _setting(
@@ -152,8 +193,10 @@ class Recipe:
     baseline: float | None = _setting(None, FINITE.or_none(), "only values past this are progress")
     watch_from: int = _setting(1, COUNT, "the first epoch that early stopping looks at")
     monitor: str = _setting("val_loss", TEXT, "what early stopping watches and studies rank by")
-    stop_rule: str | None = _setting(
-        None, STOP_RULE.or_none(), "one of Prechelt's rules in place of patience: GL5, PQ0.5, UP3"
+    stop_rule: str | Callable[..., Any] | None = _setting(
+        None,
+        STOP_RULE.or_none(),
+        "in place of patience: Prechelt's GL5, PQ0.5 or UP3, or a function",
     )
     plateau_patience: int | None = _setting(
         None, COUNT.or_none(), "epochs without a new best before the rate is lowered"
@@ -170,33 +213,82 @@ class Recipe:
     )
     seed: int = _setting(0, WHOLE, "seeds the splits, starting weights, row order and masks")
 
+    loss: Callable[..., Any] | None = _setting(
+        None, FUNCTION.or_none(), "your own, to train on: (outputs, targets) -> each row's"
+    )
+    penalty: Functions = _setting(None, FUNCTION.or_several(), "your own: (params) -> a number")
+    activity_penalty: Functions = _setting(
+        None, FUNCTION.or_several(), "your own: (activations) -> each row's"
+    )
+    layer_noise: Functions = _setting(
+        None, FUNCTION.or_several(), "your own, at each Dropout layer: (key, x) -> x"
+    )
+    gradient: Functions = _setting(
+        None, FUNCTION.or_several(), "your own: (gradients, params, gradient_at) -> gradients"
+    )
+    gradient_transform: Any = _setting(
+        None, TRANSFORM.or_several(), "optax's or your own, before the optimizer"
+    )
+    update_transform: Any = _setting(None, TRANSFORM.or_several(), "likewise, after it")
+    average: Any = _setting(
+        None, TRANSFORM.or_several(), "likewise, from the weights to those that are kept"
+    )
+    extra: Mapping[str, float] | None = _setting(
+        None, NUMBERS.or_none(), "your own hyperparameters, which your functions take by name"
+    )
+
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
             if hasattr(value, "tolist"):  # NumPy's and JAX's numbers
                 object.__setattr__(self, field.name, value := value.tolist())
             field.metadata["allowed"].check(field.name, value)
+            if field.name in POINTS and isinstance(value, list) and field.name != "augment":
+                object.__setattr__(self, field.name, tuple(value) or None)
+        for name in self.extra or ():
+            if name in DEFAULTS or name in RESERVED:
+                raise InputError(
+                    f"{name!r} has a meaning already. Give yours in `extra` another name."
+                )
+        globs = [self.freeze] if isinstance(self.freeze, str) else self.freeze or ()
+        object.__setattr__(self, "freeze", tuple(globs))
+        object.__setattr__(
+            self, "extra", {k: float(v) for k, v in (self.extra or {}).items()} or None
+        )
         object.__setattr__(self, "augment", read_augment(self.augment))
         object.__setattr__(self, "precision", PRECISIONS[self.precision])
 
     def replace(self, **changes: Any) -> "Recipe":
-        """A copy with some settings changed. `augment.<name>` changes one augmentation."""
+        """A copy with some settings changed. `augment.<name>` and `extra.<name>` change just one.
+
+        A name that is already in `extra` needs no prefix.
+        """
+        extra = changes.get("extra", self.extra)
+        own = extra if isinstance(extra, Mapping) else {}
+        changes = {
+            EXTRA * (name in own and name not in DEFAULTS) + name: v for name, v in changes.items()
+        }
         for name in changes:
             if not is_setting(name):
-                raise unknown("setting", name, DEFAULTS)
-        single = {n.removeprefix(PREFIX): changes.pop(n) for n in [*changes] if n not in DEFAULTS}
-        if single:
-            changes["augment"] = {
-                **(read_augment(changes.get("augment", self.augment)) or {}),
-                **single,
-            }
+                raise unknown("setting", name, [*DEFAULTS, *own])
+        for name in [name for name in changes if name not in DEFAULTS]:
+            field, _, entry = name.partition(".")
+            whole = own if field == "extra" else read_augment(changes.get(field, self.augment))
+            changes[field] = {**(whole or {}), entry: changes.pop(name)}
+            own = changes[field] if field == "extra" else own
         return dataclasses.replace(self, **changes)
 
     def flat(self) -> dict[str, Any]:
-        """Every setting, with each augmentation by itself, as `replace` takes them."""
+        """Every setting, with each augmentation and extra by itself, as `replace` takes them."""
         each = dict.fromkeys(AUGMENTATIONS, 0.0) | (self.augment or {})
-        others = {name: value for name, value in vars(self).items() if name != "augment"}
+        others = {k: value for k, value in vars(self).items() if k not in ("augment", "extra")}
+        others |= {f"{EXTRA}{name}": value for name, value in (self.extra or {}).items()}
         return others | {f"{PREFIX}{name}": value for name, value in each.items()}
+
+    @property
+    def functions(self) -> tuple[tuple[str, Any], ...]:
+        """The user's own, each with its point."""
+        return tuple((point, f) for point in POINTS for f in functions_in(getattr(self, point)))
 
     @property
     def step_rows(self) -> int:
@@ -237,7 +329,7 @@ def read_bytes(name: str, amount: Any) -> float | None:
 
 
 def is_setting(name: str) -> bool:
-    return name in DEFAULTS or name.startswith(PREFIX)
+    return name in DEFAULTS or name.startswith((PREFIX, EXTRA))
 
 
 def sized(recipe: Recipe, rows: int, of_images: bool = False) -> Recipe:
@@ -255,55 +347,3 @@ def within(recipe: Recipe, rows: int) -> Recipe:
         return recipe
     size = min(recipe.batch_size or rows, rows)
     return recipe.replace(batch_size=size, accumulate=-(-rows // size))
-
-
-def _stops(recipe: Recipe) -> bool:
-    return recipe.patience is not None
-
-
-def _is_patient(recipe: Recipe) -> bool:
-    return _stops(recipe) and recipe.stop_rule is None
-
-
-_NEEDS: dict[str, tuple[str, Callable[[Recipe], bool]]] = {
-    "momentum": ("the sgd or rmsprop optimizer", lambda r: r.optimizer in ("sgd", "rmsprop")),
-    "nesterov": ("a `momentum` above 0", lambda r: r.momentum > 0),
-    "warmup_epochs": ("a warm-up schedule", lambda r: r.schedule in ("warmup", "warmup_cosine")),
-    "proximal": ("an `l1` above 0", lambda r: bool(r.l1)),
-    "min_delta": ("early stopping by patience", _is_patient),
-    "baseline": ("early stopping by patience", _is_patient),
-    "stop_rule": ("early stopping, which `patience=None` turns off", _stops),
-    "plateau_factor": ("`plateau_patience`", lambda r: r.plateau_patience is not None),
-    "watch_from": ("early stopping", _stops),
-}
-
-
-def check_effects(recipes: Sequence[Recipe]) -> None:
-    """Refuse a setting that would have no effect in any of the recipes that set it."""
-    for name, (need, is_met) in _NEEDS.items():
-        setting_it = [recipe for recipe in recipes if getattr(recipe, name) != DEFAULTS[name]]
-        if setting_it and not any(map(is_met, setting_it)):
-            raise InputError(f"`{name}` has no effect without {need}. Add that, or leave it out.")
-    patient = [recipe for recipe in recipes if recipe.patience not in (None, DEFAULTS["patience"])]
-    if patient and not any(map(_is_patient, patient)):
-        raise InputError("`stop_rule` takes the place of `patience`. Leave one out.")
-    if any(r.plateau_patience for r in recipes) and all(
-        _is_patient(r) and r.plateau_patience >= r.patience  # type: ignore[operator]
-        for r in recipes
-        if r.plateau_patience
-    ):
-        raise InputError(
-            "Early stopping would end training before a plateau lowers the rate. Make "
-            "`plateau_patience` less than `patience`."
-        )
-    for recipe in recipes:
-        if _stops(recipe) and recipe.epochs and recipe.watch_from > recipe.epochs:
-            raise InputError(
-                f"`watch_from` is epoch {recipe.watch_from}, but training ends after epoch "
-                f"{recipe.epochs}. Lower it, or raise `epochs`."
-            )
-        if callable(recipe.optimizer) and (recipe.proximal or recipe.group_l1):
-            raise InputError(
-                "`proximal` and `group_l1` must know the optimizer's step size, which a factory "
-                f"hides. Name one of {', '.join(OPTIMIZERS)}."
-            )

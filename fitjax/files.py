@@ -82,7 +82,7 @@ def plain(value: Any, strict: bool = False) -> Any:
         value = value.tolist()
     if isinstance(value, Mapping):
         return {str(key): plain(item, strict) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple) and not hasattr(value, "update"):  # as optax's pair has
         return [plain(item, strict) for item in value]
     if isinstance(value, float):
         return None if strict and not math.isfinite(value) else value

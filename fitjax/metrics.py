@@ -6,8 +6,12 @@ The values are scikit-learn's; with more than two classes, F1 and AUC are macro 
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, Literal
+
+import jax
+import numpy as np
 
 from fitjax.errors import InputError
 
@@ -36,6 +40,35 @@ class Metric:
     def sign(self) -> int:
         """Times this, lower is better."""
         return 1 if self.mode == "min" else -1
+
+
+@dataclasses.dataclass(frozen=True)
+class MeanOf:
+    """A loss for each row, as a metric's function."""
+
+    loss: Callable[[Array, Array], Array]
+
+    def __call__(self, outputs: Array, targets: Array, mask: Array) -> Array:
+        losses = self.loss(outputs, targets)
+        if np.shape(losses) != mask.shape:
+            raise TypeError(f"It returned shape {np.shape(losses)} for {len(mask)} rows.")
+        return mean(losses, mask)
+
+
+@functools.cache
+def over_columns(metric: Metric) -> Metric:
+    """For several targets: the mean over those for which it is defined."""
+
+    def function(outputs: Array, targets: Array, mask: Array) -> Array:
+        if isinstance(outputs, jax.Array):
+            each = jax.vmap(metric.function, (1, 1, None))(outputs, targets, mask)
+        else:
+            each = np.array(
+                [metric.function(*pair, mask) for pair in zip(outputs.T, targets.T, strict=True)]
+            )
+        return each.mean() if metric.name == "loss" else mean(each, each == each)
+
+    return dataclasses.replace(metric, function=function)
 
 
 def mean(values: Array, mask: Array) -> Array:

@@ -1,46 +1,77 @@
 """What is being predicted: the loss, the metrics, and the way from outputs back to labels."""
 
 import dataclasses
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from fitjax import metrics
+from fitjax.config import FUNCTION, WHOLE
 from fitjax.errors import InputError, unknown
+from fitjax.extension import explained
 from fitjax.metrics import Array, Metric
+
+CHEAP_METRICS = ("loss", "accuracy", "rmse", "mae", "r2")
+Kind = Literal["binary", "multiclass", "multilabel", "regression", "custom"]
 
 
 @dataclasses.dataclass(frozen=True)
 class Task:
-    """Binary or multi-class classification, or regression.
+    """What the targets mean. `Task(loss=..., outputs=...)` is one of your own.
 
     Attributes:
-        classes: The user's labels, sorted; none for regression.
+        classes: The user's labels, sorted, where each row has one.
         origin: Subtracted from a regression target that float32 could not otherwise resolve.
+        columns: The targets' names, where a row has several.
+        are_labels: Whether each of those is a yes or a no.
+        loss: Your own `(outputs, targets) -> each row's loss`, traceable by JAX. It is trained on,
+            watched and ranked by. Its targets are floats in your units, never standardised.
+        outputs: The units of the model's last layer: by default as the targets need, or with your
+            own loss 1. One output has the shape `(rows,)`.
     """
 
     classes: tuple[Any, ...] = ()
-    origin: float = 0.0
+    origin: float | tuple[float, ...] = 0.0
+    columns: tuple[str, ...] = ()
+    are_labels: bool = False
+    loss: Callable[[Array, Array], Array] | None = None
+    outputs: int = 0
+
+    def __post_init__(self) -> None:
+        WHOLE.check("outputs", self.outputs)
+        FUNCTION.or_none().check("loss", self.loss)
+        usual = len(self.classes) if self.kind == "multiclass" else len(self.columns) or 1
+        object.__setattr__(self, "outputs", self.outputs or usual)
 
     @property
-    def kind(self) -> Literal["binary", "multiclass", "regression"]:
-        if not self.classes:
-            return "regression"
-        return "binary" if len(self.classes) == 2 else "multiclass"
+    def kind(self) -> Kind:
+        if self.classes:
+            return "binary" if len(self.classes) == 2 else "multiclass"
+        return "custom" if self.loss else "multilabel" if self.are_labels else "regression"
 
     @property
-    def outputs(self) -> int:
-        return len(self.classes) if self.kind == "multiclass" else 1
+    def has_logits(self) -> bool:
+        return bool(self.classes) or self.are_labels
+
+    @property
+    def of_one_column(self) -> "Task":
+        """The task that each of several targets sets by itself."""
+        return Task((0, 1)) if self.are_labels else Task()
 
     @property
     def metrics(self) -> tuple[Metric, ...]:
         """Every built-in score for this task, the loss first."""
-        return metrics.CLASSIFICATION if self.classes else metrics.REGRESSION
+        if self.loss:
+            return (Metric("loss", metrics.MeanOf(self.loss), "min"),)
+        each = metrics.CLASSIFICATION if self.has_logits else metrics.REGRESSION
+        return tuple(map(metrics.over_columns, each)) if self.columns else each
 
     def shape_outputs(self, outputs: Any, rows: int) -> Array:
-        """Bring a model's outputs to `(rows,)` or `(rows, classes)`, never by broadcasting."""
+        """Bring a model's outputs to `(rows,)` or `(rows, outputs)`, never by broadcasting."""
         shape = getattr(outputs, "shape", None)
         if shape == (rows, 2) and self.kind == "binary":
             return outputs[:, 1] - outputs[:, 0]
@@ -56,10 +87,15 @@ class Task:
         )
 
     def losses(self, outputs: Array, targets: Array, smoothing: Array = 0.0) -> Array:
-        """Each row's cross-entropy or squared error."""
-        if self.kind == "regression":
-            return (outputs - targets) ** 2
-        return metrics.cross_entropy(outputs, targets, smoothing)
+        """Each row's cross-entropy or squared error. Of several targets, the mean."""
+        if self.loss:
+            return self.loss(outputs, targets)
+        if self.columns:
+            each = self.of_one_column.losses(outputs.ravel(), targets.ravel(), smoothing)
+            return each.reshape(targets.shape).mean(axis=1)
+        if self.classes:
+            return metrics.cross_entropy(outputs, targets, smoothing)
+        return (outputs - targets) ** 2
 
     def score(
         self, outputs: np.ndarray, targets: np.ndarray, extra: Sequence[Metric] = ()
@@ -68,53 +104,60 @@ class Task:
         wanted = {metric.name: metric for metric in (*self.metrics, *extra)}
         if not len(targets) or not np.isfinite(outputs).all():
             return dict.fromkeys(wanted, np.nan)
-        targets = targets if self.classes else targets.astype(np.float64)
+        targets = targets if self.has_logits else targets.astype(np.float64)
         arguments = outputs.astype(np.float64), targets, np.ones(len(targets))
         with np.errstate(divide="ignore", invalid="ignore"):
             return {name: float(metric.function(*arguments)) for name, metric in wanted.items()}
 
     def predictions(self, outputs: np.ndarray) -> np.ndarray:
-        if not self.classes:
-            return outputs.astype(np.float64) + self.origin
-        return np.asarray(self.classes)[metrics.predicted_class(outputs)]
+        if self.classes:
+            return np.asarray(self.classes)[metrics.predicted_class(outputs)]
+        return (outputs > 0).astype(int) if self.are_labels else outputs + np.array(self.origin)
 
-    def probabilities(self, logits: np.ndarray) -> np.ndarray:
-        if not self.classes:
-            raise InputError("A regression model has no class probabilities. Use `predict`.")
-        return np.exp(self._log_probabilities(logits))
+    def probabilities(self, logits: Array) -> Array:
+        """`(rows, classes)`, or each label's own."""
+        if not self.has_logits:
+            raise InputError(f"A {self.kind} model has no class probabilities. Use `predict`.")
+        found = logits.__array_namespace__().exp(self._log_probabilities(logits))
+        return found[..., 1] if self.are_labels else found
 
-    def average(self, outputs: Sequence[np.ndarray]) -> np.ndarray:
-        """Several models' mean prediction, or the logits of their mean probabilities."""
-        if len(outputs) == 1 or not self.classes or not len(outputs[0]):
-            return np.mean(outputs, axis=0)
-        logs = np.logaddexp.reduce([self._log_probabilities(each) for each in outputs])
-        return self.shape_outputs(logs - np.log(len(outputs)), len(logs))
+    def average(self, outputs: Array) -> Array:
+        """Over the first axis: the mean prediction, or the logits of the mean probabilities."""
+        xp = outputs.__array_namespace__()
+        if len(outputs) == 1 or not self.has_logits or outputs.shape[1] == 0:
+            return outputs.mean(axis=0)
+        logs = xp.logaddexp.reduce(self._log_probabilities(outputs), axis=0) - math.log(
+            len(outputs)
+        )
+        return logs if self.kind == "multiclass" else logs[..., 1] - logs[..., 0]
 
-    def _log_probabilities(self, logits: np.ndarray) -> np.ndarray:
-        if self.kind == "binary":
-            logits = np.stack([np.zeros_like(logits), logits], axis=-1)
-        return metrics.log_softmax(logits.astype(np.float64))
+    def _log_probabilities(self, logits: Array) -> Array:
+        xp = logits.__array_namespace__()
+        if self.kind != "multiclass":
+            logits = xp.stack([xp.zeros_like(logits), logits], axis=-1)
+        return metrics.log_softmax(logits.astype(np.float64) if xp is np else logits)
+
+    def examples(self, rows: int) -> tuple[jax.Array, jax.Array]:
+        """Outputs and targets of the right shapes and types, for tracing."""
+        outputs = jnp.zeros((rows, self.outputs) if self.outputs > 1 else rows, np.float32)
+        shape = (rows, len(self.columns)) if self.columns else rows
+        return outputs, jnp.zeros(shape, np.int32 if self.has_logits else np.float32)
 
     def trace(self, metric: Metric) -> Any:
         """What a user's metric computes, on a few rows of this task."""
-        outputs = np.zeros((3, self.outputs) if self.outputs > 1 else 3, np.float32)
-        targets = np.zeros(3, np.int32 if self.classes else np.float32)
-        try:
-            traced = jax.make_jaxpr(metric.function)(outputs, targets, np.ones(3, np.float32))
+        rule = f"The metric {metric.name!r} must turn (outputs, targets, mask) into one number"
+        if metric.name == "loss":
+            rule = "A task's `loss` must turn (outputs, targets) into a number for each row"
+        with explained(f"{rule}, using `jax.numpy`."):
+            traced = jax.make_jaxpr(lambda: metric.function(*self.examples(7), jnp.ones(7)))()
             if [value.shape for value in traced.out_avals] != [()]:
                 raise TypeError(f"It returns {traced.out_avals}.")
-        except TypeError as error:
-            raise InputError(
-                f"The metric {metric.name!r} must turn (outputs, targets, mask) into one number, "
-                f"using `jax.numpy`. This happened: {str(error).splitlines()[0]}"
-            ) from error
         return traced
 
     def find_metrics(self, asked: Sequence[str | Metric]) -> tuple[Metric, ...]:
         """The metrics to record each epoch: the cheap built-in ones, and those asked for."""
         known = {metric.name: metric for metric in self.metrics}
-        usual = ("loss", "accuracy") if self.classes else ("loss", "rmse", "mae", "r2")
-        found = {name: known[name] for name in usual}
+        found = {name: metric for name, metric in known.items() if name in CHEAP_METRICS}
         for metric in asked:
             if isinstance(metric, str):
                 if metric not in known:

@@ -31,6 +31,8 @@ def setting_text(value: Any) -> str:
         return str(value["python"])
     if isinstance(value, Mapping):
         return ",".join(f"{name}={setting_text(item)}" for name, item in value.items())
+    if callable(value):
+        return getattr(value, "__name__", type(value).__name__)
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 

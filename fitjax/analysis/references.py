@@ -31,6 +31,12 @@ def fit_reference(
     that a line misses, which they would be slow to find. A verdict must come at once, and
     needs a reference that does not overfit small data itself.
     """
+    if task.columns:
+        each = [
+            fit_reference(name, task.of_one_column, inputs, own, weights, quick)
+            for own in targets.T
+        ]
+        return lambda rows: np.column_stack([predict(rows) for predict in each])
     counts = np.unique(targets, return_counts=True)[1]
     if len(counts) == 1:
         return lambda rows: constant_outputs(task, targets, rows.shape[0])
@@ -97,6 +103,10 @@ def _telling_pairs(task: Task, inputs: np.ndarray, targets: np.ndarray) -> Any:
 
 
 def constant_outputs(task: Task, targets: np.ndarray, rows: int) -> np.ndarray:
+    if task.columns:
+        return np.column_stack(
+            [constant_outputs(task.of_one_column, own, rows) for own in targets.T]
+        )
     if not task.classes:
         return np.full(rows, targets.mean(dtype=np.float64))
     shares = np.bincount(targets, minlength=len(task.classes)).clip(0.5) / len(targets)

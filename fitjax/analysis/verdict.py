@@ -119,8 +119,10 @@ def agreement(task: Task, outputs: np.ndarray, targets: np.ndarray) -> np.ndarra
 
     An overfit model can do worse than a constant and still show by this that there is a signal.
     """
-    said, was = outputs[:, None], targets[:, None]
-    if task.classes:
+    said, was = outputs.reshape(len(outputs), -1), targets.reshape(len(targets), -1)
+    if task.are_labels:
+        said = task.probabilities(outputs)
+    elif task.classes:
         said, was = task.probabilities(outputs), np.eye(len(task.classes))[targets]
     return ((said - said.mean(axis=0, dtype=np.float64)) * (was - was.mean(axis=0))).sum(axis=1)
 

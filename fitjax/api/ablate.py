@@ -1,22 +1,26 @@
 """`ablate`: what does each ingredient of a recipe add?"""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from fitjax import config
 from fitjax.api import storage
 from fitjax.api.call import recorded
-from fitjax.api.problem import USUAL_SHARE, Problem, pose
+from fitjax.api.effects import extra_taken
+from fitjax.api.posing import pose
+from fitjax.api.problem import USUAL_SHARE, Problem
 from fitjax.api.remedies import REGULARIZERS, Changes
 from fitjax.api.study import Design, Study
 from fitjax.api.sweep import folds_for, run_study
 from fitjax.augmentations import PREFIX
 from fitjax.config import DEFAULTS, Recipe
 from fitjax.errors import InputError, unknown
+from fitjax.extension import EXTRA, POINTS, functions_in
 from fitjax.models import network
+from fitjax.wording import setting_text
 
 ALL_ON, ALL_OFF = "all on", "all off"
-OTHER_INGREDIENTS = ("class_weight", "clip_norm", "bins")
+OTHER_INGREDIENTS = ("class_weight", "clip_norm", "bins", "ema", "swa_from", "mc_dropout", "freeze")
 
 
 @recorded("ablate")
@@ -44,7 +48,8 @@ def ablate(
         data: Likewise.
         ingredients: Some of the names that are found by default: each regulariser and
             `augment.<name>` that is on, `early stopping`, `plateau`, `schedule`, `class_weight`,
-            `clip_norm`, `bins` and `batch_norm`. `augment` is all augmentations as one. Or a
+            `clip_norm`, `bins`, `freeze`, `batch_norm`, each of `extra`, which goes to 0, and each
+            function that takes none of those. `augment` is all augmentations as one. Or a
             mapping from any setting to the value that turns it off.
         repeats: By default 2, where `cv` is a count of shuffled folds.
 
@@ -57,7 +62,7 @@ def ablate(
     switches = _switches(problem, ingredients)
     variants: dict[str, Changes] = {ALL_ON: {}}
     variants |= {f"without {name}": off for name, off in switches.items()}
-    variants[ALL_OFF] = {name: value for off in switches.values() for name, value in off.items()}
+    variants[ALL_OFF] = _together(switches.values())
     settings = [problem.setting(changes) for changes in variants.values()]
     for name, setting in zip(switches, settings[1:], strict=False):
         if setting == settings[0]:
@@ -80,6 +85,15 @@ def ablate(
         out,
         lambda _: {"ingredients": list(switches)},
     )
+
+
+def _together(switches: Iterable[Changes]) -> Changes:
+    changes: dict[str, Any] = {}
+    for name, value in (item for off in switches for item in off.items()):
+        if name in POINTS and name in changes:  # each leaves the functions that the other removes
+            value = [own for own in value or () if own in (changes[name] or ())] or None
+        changes[name] = value
+    return changes
 
 
 def _switches(problem: Problem, asked: Any) -> dict[str, Changes]:
@@ -114,6 +128,16 @@ def _found(problem: Problem) -> dict[str, Changes]:
         name: {name: off[name]} for name in (*REGULARIZERS, *OTHER_INGREDIENTS) if in_effect[name]
     }
     found |= {f"{PREFIX}{name}": {f"{PREFIX}{name}": None} for name in recipe.augment or ()}
+    # 0 turns a user's own strength off within the program. A function that has none is removed.
+    found |= {
+        name: {f"{EXTRA}{name}": 0.0} for name, value in (recipe.extra or {}).items() if value
+    }
+    for point, function in recipe.functions:
+        if point not in ("augment", "stop_rule") and not extra_taken(recipe, point, function):
+            others = [own for own in functions_in(getattr(recipe, point)) if own is not function]
+            found[f"{point} {setting_text(function)}" if others else point] = {
+                point: others or None
+            }
     if recipe.patience is not None:
         found["early stopping"] = config.NO_STOPPING
     if recipe.plateau_patience:

@@ -7,6 +7,7 @@ import json
 import re
 import shlex
 from collections.abc import Callable, Mapping
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 from fitjax.config import DEFAULTS, Recipe
@@ -112,9 +113,10 @@ def _flag(name: str, value: Any) -> list[str]:
 
 def _keyword(name: str, value: Any) -> str:
     """A value that cannot be written out, such as an array, is called by its keyword's name."""
+    is_named = isinstance(value, FunctionType) and value.__name__.isidentifier()
     text = repr(value) if isinstance(value, str | int | float | dict | list | tuple | None) else "?"
     try:
         ast.literal_eval(text if len(text) < 400 else "?")
     except (SyntaxError, ValueError):
-        text = name.rpartition(".")[2]
+        text = value.__name__ if is_named else name.rpartition(".")[2]
     return f"**{{{name!r}: {text}}}" if "." in name else f"{name}={text}"

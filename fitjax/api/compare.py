@@ -13,7 +13,9 @@ from fitjax.analysis.comparison import advisers, corrected_mean, mean_cost
 from fitjax.api import remedies, storage, trials, waves
 from fitjax.api.call import recorded
 from fitjax.api.examine import REFERENCE
-from fitjax.api.problem import USUAL_SHARE, Problem, Setting, pose
+from fitjax.api.posing import pose
+from fitjax.api.problem import USUAL_SHARE, Problem, Setting
+from fitjax.api.references import reference_outputs
 from fitjax.api.remedies import Changes, Remedy
 from fitjax.api.scoreboard import Candidate, Scoreboard
 from fitjax.api.study import Design, Study, study_folder
@@ -213,7 +215,9 @@ def _with_references(board: Scoreboard, folder: Path | None) -> Scoreboard:
     problem, splits = board.problem, board.folds.whole
     for name in problem.references:
         labels = _labels(f"{REFERENCE}{name}", {})
-        outcomes = (Outcome("completed", 0, {}, problem.reference(name, split)) for split in splits)
+        outcomes = (
+            Outcome("completed", 0, {}, reference_outputs(problem, name, split)) for split in splits
+        )
         kept = waves.remembered(
             folder and folder / "members" / f"{name.replace(' ', '-')}.npz", outcomes
         )

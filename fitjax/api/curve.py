@@ -10,7 +10,8 @@ from fitjax import config, files
 from fitjax.analysis.comparison import corrected_mean
 from fitjax.api import storage
 from fitjax.api.call import recorded
-from fitjax.api.problem import USUAL_SHARE, Problem, Setting, pose
+from fitjax.api.posing import pose
+from fitjax.api.problem import USUAL_SHARE, Problem, Setting
 from fitjax.api.scoreboard import Scoreboard
 from fitjax.api.study import Design, Study
 from fitjax.api.sweep import check_apart, folds_for, run_study
@@ -19,6 +20,7 @@ from fitjax.augmentations import AUGMENTATIONS, PREFIX
 from fitjax.config import Recipe
 from fitjax.data.splits import Split, hold_out
 from fitjax.errors import InputError, unknown
+from fitjax.extension import EXTRA
 from fitjax.models import network
 
 SUBSET_SEED = 4
@@ -37,6 +39,12 @@ USUAL_VALUES: dict[str, Sequence[Any]] = {
     "input_dropout": (0, 0.05, 0.1, 0.2, 0.3, 0.5),
     "input_noise": (0, 0.03, 0.1, 0.2, 0.4, 0.8, 1.6),
     "label_smoothing": (0, 0.02, 0.05, 0.1, 0.2, 0.4),
+    "gaussian_dropout": (0, 0.1, 0.2, 0.3, 0.5, 0.7),
+    "spatial_dropout": (0, 0.05, 0.1, 0.2, 0.3, 0.5),
+    "activity_l1": (0, 1e-5, 1e-4, 1e-3, 1e-2),
+    "activity_l2": (0, 1e-5, 1e-4, 1e-3, 1e-2),
+    "sam": (0, 0.01, 0.03, 0.1, 0.3, 1),
+    "ema": (0, 0.9, 0.99, 0.997, 0.999),
     "learning_rate": (1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 1e-1),
     "patience": (1, 2, 5, 10, 20, 50),
 } | {
@@ -78,9 +86,9 @@ def curve(
     >>> study.summary()["rows"].tolist()
     [30, 100]
     """
-    if over not in (known := ("rows", *CAPACITIES, *config.DEFAULTS)) and not str(over).startswith(
-        ("model.", PREFIX)
-    ):
+    extra = keywords.get("extra") or getattr(recipe, "extra", None) or ()
+    known = ("rows", *CAPACITIES, *config.DEFAULTS, *extra)
+    if over not in known and not str(over).startswith(("model.", PREFIX, EXTRA)):
         raise unknown("curve `over`", over, known)
     if values is None and over not in USUAL_VALUES:
         raise InputError(f"A curve over `{over}` has no usual points. Give `values`.")
@@ -174,7 +182,7 @@ def _over_rows(
 def _with_equal_steps(recipe: Recipe, rows: int, most: int) -> Recipe:
     """Fewer rows get more epochs, so that the curve shows less data and not less training."""
     factor = math.ceil(most / recipe.step_rows) / math.ceil(rows / recipe.step_rows)
-    lengths = ("epochs", "patience", "plateau_patience", "warmup_epochs")
+    lengths = ("epochs", "patience", "plateau_patience", "warmup_epochs", "swa_from")
     return recipe.replace(
         **{name: math.ceil(value * factor) for name in lengths if (value := getattr(recipe, name))}
     )

@@ -56,7 +56,12 @@ def checked(
 
 
 def _has_columns(problem: Problem) -> bool:
-    return problem.examples.inputs.numbers.ndim == 2 and bool(problem.examples.layout.features)
+    examples = problem.examples
+    return (
+        examples.inputs.numbers.ndim == 2
+        and bool(examples.layout.features)
+        and examples.targets.ndim == 1
+    )
 
 
 def _telltales(problem: Problem) -> dict[str, float]:

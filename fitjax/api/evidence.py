@@ -12,6 +12,7 @@ from fitjax.analysis import references
 from fitjax.analysis.diagnosis import Diagnosis, diverged, judge
 from fitjax.analysis.verdict import Curves, HeldOut, agreement
 from fitjax.api.problem import Problem
+from fitjax.api.references import reference_outputs
 from fitjax.api.trials import Trial
 from fitjax.config import Recipe
 from fitjax.data.splits import Split
@@ -44,7 +45,8 @@ def diagnose_trials(
         return diverged(
             min(o.epochs for o in failed), f"{which} loss was no longer a finite number."
         )
-    held_out = _held_out(problem, trials, fitted) if len(trials[0].split.scored) else None
+    can_compare = len(trials[0].split.scored) and problem.references
+    held_out = _held_out(problem, trials, fitted) if can_compare else None
     curves = curves_of(trials, overlap, _is_weighted(problem, trials[0]))
     found = judge(curves, held_out, _knows_nothing(problem))
     if held_out and _recipe(trials[0]).class_weight is not None:
@@ -66,7 +68,9 @@ def _recipe(trial: Trial) -> Recipe:
 
 
 def _is_weighted(problem: Problem, trial: Trial) -> bool:
-    return _recipe(trial).class_weight is not None or problem.examples.sample_weight is not None
+    """Whether training minimises something else than the loss that is measured."""
+    recipe, weights = _recipe(trial), problem.examples.sample_weight
+    return any(part is not None for part in (recipe.class_weight, recipe.loss, weights))
 
 
 def _cut_by(trials: Sequence[Trial]) -> str | None:
@@ -79,11 +83,16 @@ def _cut_by(trials: Sequence[Trial]) -> str | None:
     return causes[0] if causes and 2 * early > len(outcomes) else None
 
 
-def _knows_nothing(problem: Problem) -> float:
+def _knows_nothing(problem: Problem) -> float | None:
     """The loss of outputs that are all zero."""
-    if classes := problem.data.task.classes:
-        return float(np.log(len(classes)))
-    return float(problem.examples.targets[problem.rows].var(dtype=np.float64))
+    task = problem.data.task
+    if task.has_logits:
+        return float(np.log(len(task.classes) or 2))
+    return (
+        None
+        if task.loss
+        else float(problem.examples.targets[problem.rows].var(0, np.float64).mean())
+    )
 
 
 def by_epoch(outcomes: Sequence[Outcome], column: str) -> np.ndarray:
@@ -151,7 +160,7 @@ def _held_out(
         if fitted and name in fitted:
             return fitted[name][split.number].outcome.outputs
         distinct = split._replace(train=np.unique(split.train))  # a resample repeats rows
-        return problem.reference(name, distinct, quick=True)
+        return reference_outputs(problem, name, distinct, quick=True)
 
     def over_rows(
         measure: Callable[..., np.ndarray], outputs: list[list[np.ndarray]]
@@ -200,11 +209,14 @@ def _unweighted(problem: Problem, trial: Trial) -> np.ndarray:
 def lag(problem: Problem, trial: Trial) -> list[str]:
     assert trial.setting is not None
     history, recipe = trial.outcome.history, trial.setting.recipe
-    if not trial.setting.network.has_state or _is_weighted(problem, trial):
+    scale, task = _knows_nothing(problem), problem.data.task
+    if not trial.setting.network.has_state or _is_weighted(problem, trial) or scale is None:
+        return []
+    if task.columns and not task.are_labels:  # each target has units of its own
         return []
     units = float(problem.examples.scaler(trial.split.train, recipe.standardize).target_deviation)
     in_training = (float(history["objective"][-1]) - float(history["penalty"][-1])) * units**2
-    measured, scale = float(history["train_loss"][-1]), _knows_nothing(problem)
+    measured = float(history["train_loss"][-1])
     if not (in_training < 2 * scale and measured - in_training > LAG * scale):
         return []
     return [

@@ -60,11 +60,19 @@ def predictions(
 ) -> dict[str, Any] | None:
     """A confusion matrix and a calibration curve, or a sample of predictions and true values."""
     task, targets = problem.data.task, problem.examples.targets[rows]
-    if not len(rows) or not np.isfinite(outputs).all():
+    if not len(rows) or not np.isfinite(outputs).all() or task.loss:
         return None
-    found: dict[str, Any] = {"part": part, "rows": len(rows)}
+    found: dict[str, Any] = {"part": part, "rows": len(rows), "targets": len(task.columns) or 1}
+    if task.columns:  # all are shown together
+        if not task.are_labels:
+            center, spread = (
+                targets.mean(axis=0),
+                np.where(np.ptp(targets, axis=0), targets.std(axis=0), 1),
+            )
+            outputs, targets = (outputs - center) / spread, (targets - center) / spread
+        task, outputs, targets = task.of_one_column, outputs.ravel(), targets.ravel()
     if not task.classes:
-        sample = np.random.default_rng(0).permutation(len(rows))[:MOST_POINTS]
+        sample = np.random.default_rng(0).permutation(len(targets))[:MOST_POINTS]
         predicted, actual = (task.predictions(values[sample]) for values in (outputs, targets))
         return found | {"predicted": predicted, "actual": actual}
 

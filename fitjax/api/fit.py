@@ -12,7 +12,9 @@ from fitjax.analysis.calibration import fit_temperature
 from fitjax.analysis.diagnosis import Diagnosis
 from fitjax.api import examine, resume, storage
 from fitjax.api.call import recorded
-from fitjax.api.problem import USUAL_SHARE, Problem, Setting, pose
+from fitjax.api.callbacks import watcher
+from fitjax.api.posing import pose
+from fitjax.api.problem import USUAL_SHARE, Problem, Setting
 from fitjax.api.run import Examiner, Run
 from fitjax.api.trials import Trial
 from fitjax.config import Recipe
@@ -64,9 +66,10 @@ def fit(
         out: A folder to save in. The same run continues there, with more `epochs` too.
         checkpoint_every: Also keep a checkpoint after every so many epochs.
         **keywords: Any field of `Recipe`; `model.<field>`; any keyword of `load_data`; `params`,
-            starting weights; `metrics`, names or `Metric`s to record; `mesh`, the number of
-            devices for members and for data; `shard_weights`; `memory`, the size past which data
-            is streamed; `calibrate`, to fit a temperature to the validation rows.
+            starting weights; `metrics`, names or `Metric`s to record; `callbacks`, told of each
+            `Epoch`; `mesh`, the number of devices for members and for data; `shard_weights`;
+            `memory`, the size past which data is streamed; `calibrate`, to fit a temperature to
+            the validation rows.
 
     >>> from fitjax import MLP
     >>> run = fit(MLP(hidden=(16,)), "sklearn:wine", l2=1e-3, learning_rate=0.01)
@@ -116,9 +119,11 @@ def fit_setting(
         recipe = recipe if fixed_length else recipe.replace(epochs=None)
         return storage.identity(problem, [Setting(setting.network, recipe)], [train, validation])
 
+    watch = watcher(problem.callbacks, "model" if shipping else "fit", [job], [{}])
+
     def train_with(hooks: Hooks) -> Outcome:
         with progress_bar("Training", epochs) as advance:
-            (outcome,) = loop.train(population, plan, hooks._replace(progress=advance))
+            (outcome,) = loop.train(population, plan, hooks._replace(progress=advance, watch=watch))
         return outcome
 
     def run_of(outcome: Outcome, path: Path | None = None) -> Run:
@@ -135,7 +140,7 @@ def fit_setting(
     )
     with storage.claim(out, record) as folder:
         if resume.is_finished(folder, epochs) and (
-            finished := saved.finished(folder, record["identity"], setting, problem.metrics)
+            finished := saved.finished(folder, record["identity"], setting, problem)
         ):
             return finished
         storage.remove(folder / "results.json")
@@ -162,7 +167,7 @@ def trained_run(
     if problem.calibrate and len(split.validation):
         watched = outcomes[0].outputs[: len(split.validation)]
         temperature = fit_temperature(watched, problem.examples.targets[split.validation])
-    held_out = task.average([outcome.outputs / temperature for outcome in outcomes])
+    held_out = task.average(np.stack([outcome.outputs for outcome in outcomes]) / temperature)
 
     def diagnosis() -> Diagnosis:
         # Training is judged as it went: on the validation rows, and before any temperature.

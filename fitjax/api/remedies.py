@@ -12,7 +12,7 @@ from fitjax.paths import strengths_by_path
 Changes = Mapping[str, Any]
 REGULARIZERS = (
     "l1", "l2", "group_l1", "weight_decay", "max_norm", "dropout", "input_dropout", "input_noise",
-    "label_smoothing",
+    "label_smoothing", "gaussian_dropout", "spatial_dropout", "activity_l1", "activity_l2", "sam",
 )  # fmt: skip
 
 

@@ -6,13 +6,16 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 import pandas as pd
 
 from fitjax.analysis.calibration import fit_temperature
 from fitjax.analysis.diagnosis import Diagnosis
 from fitjax.api import storage
-from fitjax.config import Recipe
+from fitjax.api.effects import check_sampling
+from fitjax.api.problem import network_for
+from fitjax.config import COUNT, Recipe
 from fitjax.data.dataset import Dataset
 from fitjax.data.inputs import Inputs
 from fitjax.data.labels import encode_labels
@@ -22,8 +25,10 @@ from fitjax.data.readers import read_source
 from fitjax.data.scaler import Scaler
 from fitjax.engine import program
 from fitjax.engine.evaluate import PART
+from fitjax.engine.hyper import dropout_rates
 from fitjax.engine.loop import Outcome
 from fitjax.engine.population import stacked
+from fitjax.engine.predict import Predictor, Trained
 from fitjax.errors import InputError
 from fitjax.metrics import Metric
 from fitjax.models.model import Weights
@@ -119,12 +124,22 @@ class Run(Reported):
         return self.results.get("removed_features", [])
 
     def predict(self, X: Any) -> np.ndarray:
-        """The user's own labels, or values in the target's units, with shape `(n,)`."""
+        """The user's own labels, or values in the target's units: `(n,)`, or `(n, targets)`."""
         return self.task.predictions(self.outputs(X))
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Probabilities with shape `(n, classes)`."""
+        """Probabilities with shape `(n, classes)`, or `(n, labels)` for a multilabel task."""
         return self.task.probabilities(self.outputs(X))
+
+    def sample(self, X: Any, samples: int = 30) -> np.ndarray:
+        """Monte Carlo dropout: `predict_proba`, or for regression `predict`, with dropout on.
+
+        The first axis is over the `samples`, of each network. Their spread shows the model's doubt.
+        """
+        COUNT.check("samples", samples)
+        check_sampling([(self.network, self.recipe)])
+        outputs = self._raw_outputs(self._read(X), samples) / self.temperature
+        return (self.task.probabilities if self.task.has_logits else self.task.predictions)(outputs)
 
     def evaluate(self, X: Any, y: Any = None) -> dict[str, float]:
         """The loss and every metric. Without `y`, the labels are the target column of `X`."""
@@ -151,7 +166,7 @@ class Run(Reported):
     def calibrated(self, X: Any, y: Any = None) -> "Run":
         """A copy whose temperature is fitted to these rows, which training must not have seen."""
         if not self.task.classes:
-            raise InputError("A regression model has no class probabilities to calibrate.")
+            raise InputError(f"A {self.task.kind} model has no class probabilities to calibrate.")
         inputs, labels = read_like(self.layout.schema, X, y)
         targets = encode_labels(labels, self.task)
         each = np.concatenate(self._raw_outputs(inputs))
@@ -181,6 +196,12 @@ class Run(Reported):
 
         return save_run(self, out)
 
+    def export(self, out: storage.Out) -> Path:
+        """Write a folder with a `jax.export` artefact, which predicts without fitjax or Flax."""
+        from fitjax.api.export import export_run
+
+        return export_run(self, out)
+
     def __repr__(self) -> str:
         scores = ", ".join(
             f"{k} {v:.4g}" for k, v in self.results.get("validation", {}).items() if v is not None
@@ -200,16 +221,42 @@ class Run(Reported):
         )
 
     def _outputs(self, inputs: Inputs) -> np.ndarray:
-        return self.task.average([each / self.temperature for each in self._raw_outputs(inputs)])
+        return self.task.average(self._raw_outputs(inputs) / self.temperature)
 
-    def _raw_outputs(self, inputs: Inputs) -> list[np.ndarray]:
+    def _raw_outputs(self, inputs: Inputs, samples: int | None = None) -> np.ndarray:
         if not inputs.shape[0]:
             raise InputError("There are no rows to predict. Give at least one.")
-        rows = self.layout.encode(inputs)
-        return [
-            program.predict(self.network, outcome.weights, scaler, rows)
-            for outcome, scaler in zip(self.outcomes, self.scalers, strict=True)
+        predictor = Predictor(self.network, self.task, samples or self.recipe.mc_dropout)
+        return program.predict(predictor, self._trained, self.layout.encode(inputs), bool(samples))
+
+    @functools.cached_property
+    def _trained(self) -> Trained:
+        """On the device, where predicting leaves it."""
+        each = [
+            (one.weights, scaler) for one, scaler in zip(self.outcomes, self.scalers, strict=True)
         ]
+        weights, scalers = jax.tree.map(lambda *leaves: np.stack(leaves), *each)
+        return jax.device_put(Trained(weights, scalers, dropout_rates(self.recipe, self.network)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For joblib and `copy`. What only a report needs holds the data, and is left behind."""
+        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        own = [metric for metric in self.metrics if metric not in self.task.metrics]
+        return _rebuilt, (
+            fields
+            | {"network": self.model, "identity": None, "examiner": None, "metrics": tuple(own)},
+        )
+
+
+def _rebuilt(fields: dict[str, Any]) -> Run:
+    def lost(*_: Any) -> Any:
+        raise InputError(
+            "A pickled or copied run can only predict. Use `save` and `load` to keep it whole."
+        )
+
+    net = network_for(fields["network"], fields["task"], fields["layout"], fields["recipe"])
+    fields |= {"network": net, "identity": lost, "examiner": Examiner(lost, lost)}
+    return Run(**fields)
 
 
 def history_frame(outcome: Outcome) -> pd.DataFrame:

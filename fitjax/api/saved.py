@@ -12,14 +12,13 @@ import numpy as np
 from fitjax import files, hosts
 from fitjax.analysis.diagnosis import Diagnosis
 from fitjax.api import storage
-from fitjax.api.problem import Setting, network_for
+from fitjax.api.problem import Problem, Setting, network_for
 from fitjax.api.run import Examiner, Run
 from fitjax.data.layout import Layout
 from fitjax.data.scaler import Scaler
 from fitjax.data.schema import Schema
 from fitjax.engine import checkpoint
 from fitjax.errors import InputError, listing, unknown
-from fitjax.metrics import Metric
 from fitjax.models import network
 from fitjax.models.built_in import BUILT_IN
 from fitjax.models.network import Network
@@ -30,13 +29,19 @@ from fitjax.tasks import Task
 
 
 def load(
-    path: storage.Out, model: Any = None, *, weights: str = "best", epoch: int | None = None
+    path: storage.Out,
+    model: Any = None,
+    *,
+    task: Task | None = None,
+    weights: str = "best",
+    epoch: int | None = None,
 ) -> Run:
     """Open a saved run, or the model that a saved study chose.
 
     Args:
         path: The folder that was `out`.
         model: Your own module or NNX factory again. Loading imports no code that files name.
+        task: Likewise your own `Task`, which only `evaluate` needs.
         weights: `best`, or `latest` for those at the end of the checkpoint's epoch.
         epoch: A checkpoint that `checkpoint_every` kept, in place of the last.
     """
@@ -47,9 +52,9 @@ def load(
     if record["command"] != "fit":
         if not (folder / "model").exists():
             raise InputError(f"The study in {folder} has no model yet. Run it again to finish it.")
-        return load(folder / "model", model, weights=weights, epoch=epoch)
+        return load(folder / "model", model, task=task, weights=weights, epoch=epoch)
 
-    task = Task(tuple(record["task"]["classes"]), record["task"]["origin"])
+    task = _task_from(record["task"], task)
     layout = _layout_from(record["layout"])
     recipe = storage.recipe_from(record["recipe"])
     net = _network_from(record, model, lambda source: network_for(source, task, layout, recipe))
@@ -93,7 +98,7 @@ def load(
 
 
 def finished(
-    out: storage.Out, identity: dict[str, str], setting: Setting, metrics: tuple[Metric, ...]
+    out: storage.Out, identity: dict[str, str], setting: Setting, problem: Problem
 ) -> Run | None:
     """The run in `out`, if it is this one and is finished."""
     folder = storage.folder_of(out)
@@ -109,7 +114,9 @@ def finished(
         return None
     if checkpoint.last_epoch(run.outcomes) != last:
         return None
-    return dataclasses.replace(run, recipe=setting.recipe, metrics=metrics)
+    return dataclasses.replace(
+        run, recipe=setting.recipe, task=problem.data.task, metrics=problem.metrics
+    )
 
 
 def save_run(run: Run, out: storage.Out, with_report: bool = True) -> Path:
@@ -148,7 +155,7 @@ def run_record(
         "model": storage.describe_model(net)
         | {"fingerprint": net.fingerprint, "shapes": _shapes(net)},
         "recipe": vars(setting.recipe),
-        "task": dataclasses.asdict(task),
+        "task": vars(task),
         "layout": dataclasses.asdict(layout),
         "scalers": [
             {k: {"dtype": v.dtype.name, "values": v} for k, v in scaler._asdict().items()}
@@ -169,15 +176,25 @@ def _shapes(net: Network) -> dict[str, list[int]]:
     return {path: list(leaf.shape) for path, leaf in by_path(net.shapes).items()}
 
 
-def _layout_from(saved: dict[str, Any]) -> Layout:
-    def tuples(fields: dict[str, Any]) -> dict[str, Any]:
-        return {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}
+def _tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}
 
+
+def _task_from(saved: dict[str, Any], given: Task | None) -> Task:
+    if not saved.get("loss"):
+        if given is not None:
+            raise InputError("This run has no task of your own. Leave `task` out.")
+        return Task(**_tuples(saved))
+    loss = given.loss if given else files.Unsupplied(saved["loss"]["python"])
+    return Task(**_tuples(saved | {"loss": loss}))
+
+
+def _layout_from(saved: dict[str, Any]) -> Layout:
     nested: dict[str, Any] = {
-        "schema": Schema(**tuples(saved["schema"])),
-        "levels": tuples(saved["levels"]),
+        "schema": Schema(**_tuples(saved["schema"])),
+        "levels": _tuples(saved["levels"]),
     }
-    return Layout(**tuples(saved) | nested)
+    return Layout(**_tuples(saved) | nested)
 
 
 def _network_from(record: dict[str, Any], model: Any, build: Callable[[Any], Network]) -> Network:

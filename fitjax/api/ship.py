@@ -7,6 +7,7 @@ import numpy as np
 from fitjax import config
 from fitjax.analysis.calibration import fit_temperature
 from fitjax.api import resume, storage
+from fitjax.api.callbacks import watcher
 from fitjax.api.fit import Shipping, fit_setting, trained_run
 from fitjax.api.run import Run
 from fitjax.api.scoreboard import Scoreboard
@@ -54,11 +55,13 @@ def average(board: Scoreboard, shipping: Shipping, out: storage.Out | None) -> R
     if out is not None:
         from fitjax.api import saved
 
-        if finished := saved.finished(out, identity(), setting, problem.metrics):
+        if finished := saved.finished(out, identity(), setting, problem):
             return finished
 
     recipe = config.within(setting.recipe, min(len(split.train) for split in splits))
-    (population,) = problem.populations([Job(setting.network, recipe, s) for s in splits])
+    jobs = [Job(setting.network, recipe, split) for split in splits]
+    (population,) = problem.populations(jobs)
+    watch = watcher(problem.callbacks, "model", jobs, [{}] * len(jobs))
     plan, partway = loop.plan_for(population, problem.hardware), None
     if out is not None and not shipping.stands_alone and plan.members_per_wave >= len(splits):
         partway = storage.folder_of(out).with_name(
@@ -67,7 +70,7 @@ def average(board: Scoreboard, shipping: Shipping, out: storage.Out | None) -> R
     with (
         progress_bar("Training the winner", int(population.hyper["epochs"].sum())) as advance,
         resume.saving_wave(
-            (lambda: partway) if partway else None, Hooks(progress=advance)
+            (lambda: partway) if partway else None, Hooks(progress=advance, watch=watch)
         ) as hooks,
     ):
         outcomes = tuple(loop.train(population, plan, hooks))

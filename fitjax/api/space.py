@@ -45,6 +45,8 @@ WHOLE_SETTINGS = (
     "watch_from",
     "bins",
     "accumulate",
+    "swa_from",
+    "mc_dropout",
 )
 
 

@@ -18,9 +18,8 @@ from fitjax import files, hosts
 from fitjax.api import locks
 from fitjax.api.problem import Problem, Setting
 from fitjax.config import Recipe
-from fitjax.engine.batches import Batches
-from fitjax.engine.optimizer import Optimizer
-from fitjax.engine.population import batches_of, own_code
+from fitjax.engine.own_code import own_code
+from fitjax.engine.population import Job, spec_of
 from fitjax.errors import InputError, MissingFileError
 from fitjax.files import Unsupplied, name_of, plain, write
 from fitjax.models import network
@@ -125,7 +124,7 @@ def _checksum(record: dict[str, Any]) -> int:
 def recipe_from(saved: dict[str, Any]) -> Recipe:
     def restored(value: Any) -> Any:
         if not isinstance(value, dict):
-            return value
+            return list(map(restored, value)) if isinstance(value, list) else value
         if isinstance(value.get("python"), str):
             return Unsupplied(value["python"])
         return {name: restored(item) for name, item in value.items()}
@@ -149,18 +148,12 @@ def identity(problem: Problem, settings: list[Setting], rows: Any) -> dict[str, 
         description = describe_model(net)
         return description if description["built_in"] else net.fingerprint
 
-    # Two lambdas have one name, so a user's functions are known by what they compute.
-    @functools.cache
-    def code(optimizer: Any, schedule: Any, batches: Batches, net: Network) -> str:
-        return own_code(
-            Optimizer(optimizer, schedule), batches, net, problem.data.task, problem.metrics
-        )
+    code = functools.cache(own_code)
 
     def recipe(setting: Setting) -> Any:
-        net, recipe = setting
-        return vars(recipe), code(
-            recipe.optimizer, recipe.schedule, batches_of(recipe, problem.examples.layout), net
-        )
+        # Only what differs from the defaults, so that a later version's new settings do not count.
+        spec = spec_of(Job(*setting, split=None), problem.examples, problem.metrics)  # type: ignore[arg-type]
+        return setting.recipe.changes(), code(spec)
 
     return {
         "data": problem.data.digest(),

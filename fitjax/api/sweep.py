@@ -10,7 +10,8 @@ from typing import Any
 from fitjax import config
 from fitjax.api import storage, trials
 from fitjax.api.call import recorded
-from fitjax.api.problem import USUAL_SHARE, Problem, Setting, pose
+from fitjax.api.posing import pose
+from fitjax.api.problem import USUAL_SHARE, Problem, Setting
 from fitjax.api.scoreboard import Scoreboard
 from fitjax.api.study import Design, Study, study_folder
 from fitjax.api.trials import Folds, Trial

@@ -11,6 +11,7 @@ import numpy as np
 
 from fitjax import config
 from fitjax.api import resume
+from fitjax.api.callbacks import watcher
 from fitjax.api.problem import Problem, Setting
 from fitjax.data.splits import Fold, Split, make_folds
 from fitjax.engine import loop
@@ -143,10 +144,11 @@ def prepare(
         )
         return Job(trial.setting.network, recipe.replace(seed=trial.seed), trial.split)
 
+    jobs = [list(map(job, batch)) for batch in batches]
     groups = [
         (number, population, loop.plan_for(population, problem.hardware, members))
-        for number, batch in enumerate(batches)
-        for population in problem.populations([job(trial) for trial in batch])
+        for number, batch in enumerate(jobs)
+        for population in problem.populations(batch)
     ]
 
     def train(title: str, folder: Path | None, name: str = "") -> list[Trial]:
@@ -154,7 +156,9 @@ def prepare(
         epochs = [int(population.hyper["epochs"].sum()) for _, population, _ in groups]
         with progress_bar(f"Training {sum(map(len, batches)):,} {title}", sum(epochs)) as advance:
             for place, (number, population, plan) in enumerate(groups):
-                own = hooks._replace(progress=advance)
+                labels = [trial.labels for trial in batches[number]]
+                watch = watcher(problem.callbacks, "study", jobs[number], labels)
+                own = hooks._replace(progress=advance, watch=watch)
                 stem = folder and folder / "members" / f"{name or title}-{place}"
                 kept = resume.train_in(stem, population, plan, own)
                 for i, outcome in zip(population.jobs, kept, strict=True):

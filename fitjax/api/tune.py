@@ -13,7 +13,8 @@ from fitjax import config, files
 from fitjax.analysis import halving
 from fitjax.api import storage
 from fitjax.api.call import recorded
-from fitjax.api.problem import USUAL_SHARE, Problem, pose
+from fitjax.api.posing import pose
+from fitjax.api.problem import USUAL_SHARE, Problem
 from fitjax.api.scoreboard import Scoreboard
 from fitjax.api.space import Range, Space, corners, default_space, propose, read_space
 from fitjax.api.study import Design, Study, has_grown, study_folder
@@ -198,6 +199,6 @@ def _as_given(problem: Problem, space: Space) -> dict[str, Any]:
     return {
         name: getattr(net.source, name.removeprefix("model."))
         if name.startswith("model.")
-        else (vars(recipe) | recipe.flat())[name]
+        else (vars(recipe) | recipe.flat() | dict(recipe.extra or {})).get(name)
         for name in space
     }

@@ -76,7 +76,7 @@ def _train(command: str, options: dict[str, Any]) -> int:
 
     from fitjax import hosts
     from fitjax.api.call import Call
-    from fitjax.api.problem import DATA_KEYWORDS
+    from fitjax.api.posing import DATA_KEYWORDS
     from fitjax.report import terminal
     from fitjax.report.findings import Saved
 

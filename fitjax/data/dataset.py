@@ -10,6 +10,7 @@ import pandas as pd
 
 from fitjax.data import text as texts
 from fitjax.data.inputs import Inputs, is_sparse, select
+from fitjax.data.labels import Labels
 from fitjax.data.schema import Schema
 from fitjax.data.stored import Stored, blocks
 from fitjax.errors import listing
@@ -34,7 +35,7 @@ class Dataset:
 
     name: str
     inputs: Inputs
-    labels: pd.Series
+    labels: Labels
     task: Task
     schema: Schema
     labelled: np.ndarray
@@ -48,15 +49,22 @@ class Dataset:
     def __repr__(self) -> str:
         return (
             f"Dataset({self.name!r}, {len(self):,} rows, features: "
-            f"{listing(self.schema.features)}; target {self.labels.name!r}, {self.task.kind})"
+            f"{listing(self.schema.features)}; target {self.target!r}, {self.task.kind})"
         )
+
+    @property
+    def target(self) -> str:
+        """Its name, or their names."""
+        return listing(self.task.columns) if self.task.columns else self.labels.name
 
     def take(self, rows: np.ndarray) -> Inputs:
         return select(self.inputs, rows)
 
     def digest(self) -> str:
         """Changes when any value, name or role does."""
-        digest = hashlib.sha256(repr((self.schema, self.task, self.keep, *self.roles)).encode())
+        digest = hashlib.sha256(
+            repr((self.schema, self.task.kind, self.task.classes, self.keep, *self.roles)).encode()
+        )
         for part in (self.inputs, self.labels, *self.roles.values()):
             for values in _as_numbers(part):
                 digest.update(np.ascontiguousarray(values).data)

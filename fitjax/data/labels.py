@@ -1,6 +1,7 @@
 """What the target column means, and its encoding for a task."""
 
-from typing import Any
+import dataclasses
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -9,14 +10,16 @@ from fitjax.data import columns
 from fitjax.errors import InputError, listing, unknown
 from fitjax.tasks import Task
 
-TASKS = ("classification", "binary", "multiclass", "regression")
+TASKS = ("classification", "binary", "multiclass", "multilabel", "regression")
 MOST_WHOLE_CLASSES = 10
+YES_OR_NO = {"0": 0, "1": 1, "no": 0, "yes": 1, "false": 0, "true": 1}
+Labels: TypeAlias = pd.Series | pd.DataFrame  # with a column for each of several targets
 
 
 def read_labels(
     values: Any, is_text: bool, decimal: str | None = None, are_classes: bool = False
-) -> pd.Series:
-    """One label a row, NaN where it is missing.
+) -> Labels:
+    """One label a row, or several. NaN where it is missing.
 
     Args:
         values: A column or an array. Its labels are kept as they are, unless:
@@ -24,12 +27,17 @@ def read_labels(
         decimal: That file's decimal mark.
         are_classes: So a word among numbers, as in `1, 2, 3+`, is no typo.
     """
-    if np.ndim(values) == 2 and np.shape(values)[1] == 1:
-        values = values.iloc[:, 0] if isinstance(values, pd.DataFrame) else np.asarray(values)[:, 0]
+    values = values.toarray() if hasattr(values, "toarray") else values
+    if np.ndim(values) == 2:
+        frame = pd.DataFrame(values)
+        each = [read_labels(cells, is_text, decimal, are_classes) for _, cells in frame.items()]
+        if len(each) != 1:
+            return pd.concat(each, axis=1)
+        return each[0] if isinstance(values, pd.DataFrame) else each[0].rename("target")
     if np.ndim(values) != 1:
         raise InputError(
-            f"The labels have shape {np.shape(values)}, but must be one value a row. For one-hot "
-            "rows, pass `y.argmax(axis=1)`."
+            f"The labels have shape {np.shape(values)}, but must be a value, or a row of values, "
+            "for each row."
         )
     name = getattr(values, "name", None)
     values = values if isinstance(values, list) else np.asarray(values)  # NumPy would spell NaN out
@@ -59,10 +67,19 @@ def read_labels(
     return keys.mask(keys.isin(missing)).map(commonest).astype("str")
 
 
-def infer_task(labels: pd.Series, asked: str | None, decimal: str | None = None) -> Task:
+def infer_task(labels: Labels, asked: str | Task | None, decimal: str | None = None) -> Task:
     """Words, or whole numbers with few values, are classes. Other numbers are for regression."""
+    names = tuple(labels.columns) if isinstance(labels, pd.DataFrame) else ()
+    if isinstance(asked, Task):
+        if not asked.loss:
+            raise InputError("A task of your own needs its `loss`. Else name one, as 'regression'.")
+        return dataclasses.replace(asked, columns=names)
     if asked is not None and asked not in TASKS:
         raise unknown("task", asked, TASKS)
+    if names:
+        return _of_several(labels, asked)
+    if asked == "multilabel":
+        raise InputError("A multilabel task needs several columns of 0 and 1 as its `target`.")
     if labels.nunique() < 2:
         raise InputError(
             f"The target {labels.name!r} has only one class or value, {listing(labels.unique())}, "
@@ -88,10 +105,45 @@ def infer_task(labels: pd.Series, asked: str | None, decimal: str | None = None)
     return Task(classes)
 
 
-def encode_labels(labels: pd.Series, task: Task) -> np.ndarray:
+def _of_several(labels: pd.DataFrame, asked: str | None) -> Task:
+    names, answers = tuple(labels.columns), _answers(labels)
+    if asked == "regression" or (asked is None and np.isnan(answers).any()):
+        origins = origin_of(labels.apply(columns.as_numbers).to_numpy())
+        return Task(origin=tuple(origins.tolist()), columns=names)
+    if asked != "multilabel" and (answers.sum(axis=1) == 1).all():
+        raise InputError(
+            "The labels are one-hot: each row has just one 1. For classes, pass "
+            "`y.argmax(axis=1)`. Else set `task` to multilabel."
+        )
+    return Task(columns=names, are_labels=True)
+
+
+def _answers(labels: pd.DataFrame) -> np.ndarray:
+    """1 for yes, 0 for no, and NaN for anything else."""
+    return labels.apply(lambda c: columns.as_categories(c).str.lower().map(YES_OR_NO)).to_numpy(
+        float
+    )
+
+
+def encode_labels(labels: Labels, task: Task) -> np.ndarray:
     """Class numbers, or regression targets less the task's origin."""
+    if labels.shape[1:] != ((len(task.columns),) if task.columns else ()):
+        raise InputError(
+            f"These labels have shape {labels.shape}. Give {len(task.columns) or 1} for each row."
+        )
+    if task.columns and set(labels.columns) == set(task.columns):
+        labels = labels[list(task.columns)]
+    if task.are_labels:
+        if (other := np.isnan(answers := _answers(labels))).any():
+            name = labels.columns[other.any(axis=0)][0]
+            raise InputError(
+                f"Each of several labels must be 0 or 1, but {name!r} "
+                "holds other values. Give each class a column of its own."
+            )
+        return answers.astype(np.int32)
     if not task.classes:
-        return (columns.as_numbers(labels).to_numpy() - task.origin).astype(np.float32)
+        numbers = pd.DataFrame(labels).apply(columns.as_numbers).to_numpy().reshape(labels.shape)
+        return (numbers - np.array(task.origin)).astype(np.float32)
     codes = columns.find_levels(labels, task.classes)
     if (codes < 0).any():
         raise InputError(

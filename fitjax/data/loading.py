@@ -14,7 +14,7 @@ from fitjax.data import columns
 from fitjax.data.dataset import Dataset
 from fitjax.data.inputs import Inputs, as_frame, finite, is_image, is_sparse, select
 from fitjax.data.kinds import typed, with_encoding
-from fitjax.data.labels import infer_task, read_labels
+from fitjax.data.labels import Labels, infer_task, read_labels
 from fitjax.data.readers import read_source
 from fitjax.data.roles import PARTS, read_role
 from fitjax.data.schema import Kind, Schema, has_names, named
@@ -30,8 +30,8 @@ def load_data(
     source: Any,
     y: Any = None,
     *,
-    target: Column | None = None,
-    task: str | None = None,
+    target: Column | Sequence[Column] | None = None,
+    task: str | Task | None = None,
     drop: Column | Sequence[Column] = (),
     keep: Column | Sequence[Column] = (),
     categorical: Column | Sequence[Column] = (),
@@ -57,7 +57,8 @@ def load_data(
             files; or a `Dataset`.
         y: The labels, if they are not a column of the source.
         target: The column to predict: by default `target`, `label` or `class`, else the last.
-        task: `classification` or `regression`, to overrule the guess.
+            Several are labels if they hold only yes and no, and else are for regression.
+        task: `classification`, `multilabel` or `regression`, to overrule the guess; or a `Task`.
         drop: Columns to leave out.
         keep: Columns to use although they look like ids.
         categorical: Columns to read as categories although they hold numbers.
@@ -149,7 +150,7 @@ def load_data(
     )
 
 
-def read_like(schema: Schema, source: Any, y: Any = None) -> tuple[Inputs, pd.Series]:
+def read_like(schema: Schema, source: Any, y: Any = None) -> tuple[Inputs, Labels]:
     """The inputs and labels of more rows, read as `schema` says. Unlabelled rows are left out."""
     if isinstance(source, Dataset):
         inputs, labels = source.inputs, source.labels
@@ -163,7 +164,7 @@ def read_like(schema: Schema, source: Any, y: Any = None) -> tuple[Inputs, pd.Se
 
 
 def _labelled(
-    source: Source, y: Any, target: Any, is_text: bool, decimal: str | None, task: str | None
+    source: Source, y: Any, target: Any, is_text: bool, decimal: str | None, task: Any
 ) -> Dataset:
     """Part the labels from the inputs. The columns' kinds and the task are still to be decided."""
     name, inputs, labels, split, *_ = source
@@ -201,19 +202,24 @@ def _labelled(
         names = tuple(kinds or map(str, range(shape[-1])))
     if labels is None:
         usual = [c for word in ("target", "label", "class") for c in names if c.lower() == word]
-        target = [*usual, names[-1]][0] if target is None else columns.find_column(target, names)
-        inputs = pd.DataFrame(inputs)
-        labels = inputs.pop(target)
+        asked = [*usual, names[-1]][:1] if target is None else np.ravel(np.array(target, object))
+        if not (found := list(dict.fromkeys(columns.find_column(name, names) for name in asked))):
+            raise InputError("`target` names no column. Name one, or leave it out.")
+        target = found[0] if len(found) == 1 else tuple(found)
+        inputs, labels = pd.DataFrame(inputs).drop(columns=found), pd.DataFrame(inputs)[found]
 
-    labels = read_labels(labels, is_text, decimal, task not in (None, "regression"))
+    labels = read_labels(
+        labels, is_text, decimal, task in ("classification", "binary", "multiclass")
+    )
     labelled = _has_label(labels, inputs.shape[0])
-    features = {name: kinds.get(name, "number") for name in names if name != target}
+    schema = Schema(names, target, {}, shape, decimal, was_named)
+    features = {name: kinds.get(name, "number") for name in names if name not in schema.targets}
     return Dataset(
         name=name,
         inputs=inputs if labelled.all() else select(inputs, labelled),
         labels=labels[labelled].infer_objects(),
         task=Task(),
-        schema=Schema(names, target, features, shape, decimal, was_named),
+        schema=dataclasses.replace(schema, features=features),
         labelled=labelled,
         roles={} if split is None else {"split": read_role("split", split, labelled)},
         notes=tuple(source.notes),
@@ -251,9 +257,11 @@ def _splits_text(split: Any) -> str:
     return split if isinstance(split, str) else ",".join(split)
 
 
-def _has_label(labels: pd.Series, rows: int) -> np.ndarray:
+def _has_label(labels: Labels, rows: int) -> np.ndarray:
     if len(labels) != rows:
         raise InputError(f"There are {rows:,} rows but {len(labels):,} labels. Give one for each.")
-    if labels.isna().all():
-        raise InputError(f"No row has a value for {labels.name!r}. Check `target`, and the rows.")
-    return labels.notna().to_numpy()
+    frame = pd.DataFrame(labels)
+    if not (is_whole := frame.notna().all(axis=1).to_numpy()).any():
+        names = listing(map(repr, frame.columns))
+        raise InputError(f"No row has a value for {names}. Check `target`, and the rows.")
+    return is_whole

@@ -36,7 +36,7 @@ class Scaler(NamedTuple):
         before they are scaled.
         """
         if rows.words is not None and rows.words.length:
-            return self._sequences(rows.words)
+            return self.ids(rows.words.sequences(), rows.words.dictionary)
         xp = rows.numbers.__array_namespace__()
         numbers = rows.numbers.astype("float32")
         if rows.numbers.dtype != np.uint8:
@@ -53,25 +53,29 @@ class Scaler(NamedTuple):
         if rows.words is None:
             return dense
         width = len(self.word)
-        place = self._by_word(rows.words, np.arange(width, dtype=np.uint32), width)
+        place = self._by_word(rows.words.dictionary, np.arange(width, dtype=np.uint32), width)
         return SparseBatch(dense, rows.words, place, self.word_weight)
 
     def outputs(self, raw: Array) -> Array:
         """From the units that the model was trained in to the user's."""
         return raw * self.target_deviation + self.target_center
 
-    def _sequences(self, bags: Bags) -> Array:
-        words = bags.sequences()
+    def standardized(self, values: Array) -> Array:
+        """The other way."""
+        return (values - self.target_center) / self.target_deviation
+
+    def ids(self, words: Array, dictionary: int) -> Array:
+        """A sequence as the model gets it, from places in the dictionary."""
         if not len(self.word):  # the user's own ids
             return (words - 1).clip(0)
         known = (self.word_weight > 0) * (np.arange(len(self.word), dtype=np.int32) + 1) + UNKNOWN
-        return self._by_word(bags, known, UNKNOWN)[words] * (words != PADDING)
+        return self._by_word(dictionary, known, UNKNOWN)[words] * (words != PADDING)
 
-    def _by_word(self, bags: Bags, values: Array, otherwise: float) -> Array:
+    def _by_word(self, dictionary: int, values: Array, otherwise: float) -> Array:
         """A table over the dictionary, from a value for each word input."""
-        if isinstance(bags.first, jax.Array):
-            return jnp.full(bags.dictionary + 1, otherwise, values.dtype).at[self.word].set(values)
-        table = np.full(bags.dictionary + 1, otherwise, values.dtype)
+        if isinstance(self.word, jax.Array):
+            return jnp.full(dictionary + 1, otherwise, values.dtype).at[self.word].set(values)
+        table = np.full(dictionary + 1, otherwise, values.dtype)
         table[self.word] = values
         return table
 
@@ -108,7 +112,11 @@ def fit_scaler(
         edges = [_edges(filled[:, i], count) for i, count in enumerate(counts) if count]
     widths = np.concatenate([[], *map(np.diff, edges)])
     word, word_weight = _vocabulary(layout, inputs.words, rows, standardize)
-    scales_target, targets = standardize and not task.classes, targets[rows]
+    targets = targets[rows]
+    center, spread = -np.array(task.origin), np.ones(())
+    if standardize and task.kind == "regression":
+        center, spread = targets.mean(0, np.float64), targets.std(0, np.float64)
+    by_column = (1, -1) if task.columns and task.kind == "regression" else ()
     return Scaler(
         fill=per_number(mean),
         center=per_number(mean if standardize else -np.asarray(layout.origins or 0)),
@@ -120,8 +128,8 @@ def fit_scaler(
         bin_slope=(1 / np.where(widths > 1e-30, widths, np.inf)).astype(np.float32),
         word=word.astype(np.uint32),
         word_weight=word_weight.astype(np.float32),
-        target_center=np.float32(targets.mean(dtype=np.float64) if scales_target else -task.origin),
-        target_deviation=np.float32((scales_target and targets.std(dtype=np.float64)) or 1),
+        target_center=center.reshape(by_column).astype(np.float32),
+        target_deviation=np.where(spread > 0, spread, 1).reshape(by_column).astype(np.float32),
     )
 
 

@@ -22,7 +22,7 @@ class Schema:
 
     Attributes:
         columns: Every column of the source, in its order. Unnamed ones are called by position.
-        target: The one that holds the labels, if any does.
+        target: The one that holds the labels, or the several, if any does.
         features: The kind of each input column.
         shape: The shape of a row, where the inputs were an array.
         decimal: The decimal mark, if the user stated it.
@@ -33,7 +33,7 @@ class Schema:
     """
 
     columns: tuple[str, ...]
-    target: str | None
+    target: str | tuple[str, ...] | None
     features: Mapping[str, Kind]
     shape: tuple[int, ...] | None = None
     decimal: str | None = None
@@ -45,6 +45,10 @@ class Schema:
     @property
     def kind(self) -> Literal["table", "text", "images"]:
         return "images" if self.named("image") else "text" if self.named(*WORDY) else "table"
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return (self.target,) if isinstance(self.target, str) else self.target or ()
 
     @property
     def lone_text(self) -> str | None:
@@ -59,6 +63,8 @@ class Schema:
     def conform(self, inputs: Inputs) -> Inputs:
         """Take the features from new rows, in the order and with the types of training."""
         if self.shape is None:
+            if (numbers := self._by_position(inputs)) is not None:
+                return numbers
             frame = self._named(inputs)
             return pd.DataFrame({name: self._feature(frame, name) for name in self.features})
         if isinstance(inputs, pd.DataFrame) and len(self.shape) > 1:
@@ -84,18 +90,18 @@ class Schema:
             return finite(as_sparse(inputs))
         return finite(inputs.toarray() if is_sparse(inputs) else inputs)  # type: ignore[union-attr]
 
-    def labels(self, inputs: Inputs) -> pd.Series:
-        """The target column of new rows."""
+    def labels(self, inputs: Inputs) -> pd.DataFrame:
+        """The target columns of new rows."""
         if self.target is not None and self.shape is None:
             frame = self._named(inputs)
-            if self.target.lower() in map(str.lower, frame.columns):
-                return frame[find_column(self.target, frame.columns)]
+            if {name.lower() for name in self.targets} <= set(map(str.lower, frame.columns)):
+                return frame[[find_column(name, frame.columns) for name in self.targets]]
         where = "" if self.target is None else f", or include the column {self.target!r}"
         raise InputError(f"These rows come without labels. Pass them as `y`{where}.")
 
     def names_for(self, width: int) -> list[str]:
         """What unnamed columns must be: all of them, all but the target, or the features."""
-        without_target = [name for name in self.columns if name != self.target]
+        without_target = [name for name in self.columns if name not in self.targets]
         choices = (list(self.columns), without_target, list(self.features))
         return next((names for names in choices if len(names) == width), [])
 
@@ -104,6 +110,18 @@ class Schema:
         cells = [cell.lower() for cell in cells]
         found = sum(name.lower() in cells for name in self.features)
         return self.has_names and 2 * found > len(self.features)
+
+    def _by_position(self, inputs: Inputs) -> np.ndarray | None:
+        """The features from an array, if all are numbers. A frame would cost a millisecond."""
+        is_array = isinstance(inputs, np.ndarray) and inputs.ndim == 2
+        if (
+            is_array
+            and {*self.features.values()} == {"number"}
+            and (names := self.names_for(inputs.shape[1]))
+        ):
+            place = {name: i for i, name in enumerate(names)}
+            return finite(inputs[:, [place[name] for name in self.features]])
+        return None
 
     def _named(self, inputs: Inputs) -> pd.DataFrame:
         if inputs.ndim != 2:
@@ -116,7 +134,7 @@ class Schema:
             frame = pd.DataFrame({0: frame[0] if is_lists else list(frame.to_numpy())})
         if self.lone_text and frame.shape[1] == 1:  # it needs no name, but must hold words
             name, cells = next(frame.items())
-            if name != self.target and not pd.api.types.is_numeric_dtype(cells):
+            if name not in self.targets and not pd.api.types.is_numeric_dtype(cells):
                 return frame.set_axis([self.lone_text], axis=1).reset_index(drop=True)
             if not has_names(frame):
                 raise InputError("The model reads text, but these rows hold numbers. Give strings.")

@@ -18,6 +18,10 @@ BLOCK_BYTES = 2**22
 NOT_IN_WORDS = r"[^\p{L}\p{M}\p{N}\p{So}']+"
 # Scripts that are written without spaces, and emoji. Each sign counts as a word.
 SIGNS = r"([\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{So}]\p{M}*)"
+WORD_RULE = (
+    f"Normalise to NFKC, in lower case and with straight apostrophes. Split at {NOT_IN_WORDS} and "
+    f"around {SIGNS}, and strip apostrophes from the ends of each word."
+)
 
 
 class Block(NamedTuple):

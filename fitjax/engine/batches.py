@@ -1,7 +1,8 @@
 """From a member's place in its epoch to the batch that its model gets."""
 
 import dataclasses
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -10,7 +11,6 @@ import jax.numpy as jnp
 from fitjax import keys
 from fitjax.data.layout import Encoded
 from fitjax.engine.state import Batch, Hyper, Member, Shared, State
-from fitjax.errors import InputError
 from fitjax.keys import Purpose
 from fitjax.regularize import augment
 from fitjax.sparse import as_array
@@ -26,14 +26,12 @@ class Batches:
         size: The rows of one step.
         pieces: Of equal size, whose gradients are computed in turn and added.
         white: For images, the value of a full pixel.
-        functions: A user's own augmentations.
     """
 
     size: int
     pieces: int = 1
     shuffle: bool = True
     white: float | None = None
-    functions: tuple[Callable[..., Any], ...] = ()
 
     def rows(
         self, steps: int, state: State, member: Member, shared: Shared, first: Any
@@ -55,52 +53,43 @@ class Batches:
         inputs: Encoded,
         shares: jax.Array,
         key: jax.Array,
+        own: Sequence[Callable[..., jax.Array]],
     ) -> Batch:
         """Scale, weigh and augment these rows. `shares` is each one's in the step's loss."""
         hyper, scaler, targets = member.hyper, member.share.scaler, shared.targets[rows]
         weights = row_weights(hyper, shared, rows)
         if jnp.issubdtype(targets.dtype, jnp.floating):
-            targets = (targets - scaler.target_center) / scaler.target_deviation
+            targets = scaler.standardized(targets)
 
         def changed(examples: jax.Array) -> jax.Array:
             each = jax.random.split(jax.random.fold_in(key, 3), len(rows))
-            return jax.vmap(self.augmented, (0, 0, None))(each, examples, hyper.get("augment", {}))
+            one = functools.partial(self._augmented, strengths=hyper.get("augment", {}), own=own)
+            return jax.vmap(one)(each, examples)
 
         if self.white:
-            is_changed = self.functions or hyper.get("augment", {}).keys() - MIXES.keys()
+            is_changed = own or hyper.get("augment", {}).keys() - MIXES.keys()
             scaled = scaler.inputs(inputs, changed if is_changed else None)
         else:
             scaled = scaler.inputs(inputs)
-            scaled = changed(as_array(scaled)) if self.functions else scaled
-        batch = Batch(scaled, targets[:, None], (weights * shares)[:, None])
+            scaled = changed(as_array(scaled)) if own else scaled
+        batch = Batch(scaled, targets[:, None], (weights * shares)[:, None], shares)
         is_mixed = hyper.get("augment", {}).keys() & MIXES.keys()
         return (
             _mixed(batch, weights, shares, hyper, jax.random.fold_in(key, 4)) if is_mixed else batch
         )
 
-    def augmented(self, key: jax.Array, example: jax.Array, strengths: Hyper) -> jax.Array:
+    def _augmented(
+        self, key: jax.Array, example: jax.Array, strengths: Hyper, own: Sequence[Any]
+    ) -> jax.Array:
         """One example. An image is changed on a scale from 0 to 1, any other once scaled."""
         given = example
         if self.white:
             image = augment.augment_image(key, jnp.atleast_3d(example / self.white), strengths)
             example = image.reshape(given.shape)
-        for number, function in enumerate(self.functions):
-            before, example = example, function(jax.random.fold_in(key, 100 + number), example)
-            if jnp.shape(example) != before.shape:
-                raise TypeError(f"It turned shape {before.shape} into {jnp.shape(example)}.")
-            example = example.astype(before.dtype)
+        for number, function in enumerate(own):
+            example = function(jax.random.fold_in(key, 100 + number), example).astype(example.dtype)
         # Added as a correction, so that strengths of 0 leave every pixel exactly as it was.
         return given + (example - given / self.white) * self.white if self.white else example
-
-    def trace(self, example: jax.ShapeDtypeStruct) -> Any:
-        """What a user's augmentations compute, which also shows that they can be used."""
-        try:
-            return jax.make_jaxpr(self.augmented)(keys.abstract_key(), example, {})
-        except (TypeError, AttributeError) as error:
-            raise InputError(
-                "An `augment` function must turn (key, example) into an example of the same shape, "
-                f"using `jax.numpy`. This happened: {str(error).splitlines()[0]}"
-            ) from error
 
 
 def row_weights(hyper: Hyper, shared: Shared, rows: jax.Array) -> jax.Array:
@@ -130,5 +119,5 @@ def _mixed(
             inputs, kept = mixed.reshape(inputs.shape), kept * (1 - given_up)
     parts = jnp.stack([kept * weights, (1 - kept) * weights[partner]], axis=1)
     return Batch(
-        inputs, jnp.hstack([batch.targets, batch.targets[partner]]), parts * shares[:, None]
+        inputs, jnp.hstack([batch.targets, batch.targets[partner]]), parts * shares[:, None], shares
     )

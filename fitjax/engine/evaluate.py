@@ -5,17 +5,16 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from fitjax import keys, metrics
-from fitjax.data.layout import Encoded
-from fitjax.data.scaler import Scaler
+from fitjax import metrics
 from fitjax.engine.batches import row_weights
+from fitjax.engine.method import Moment
+from fitjax.engine.spec import Spec
 from fitjax.engine.state import Member, Shared, State, Status
-from fitjax.engine.step import Spec
 from fitjax.keys import Purpose
 from fitjax.models.model import Weights
-from fitjax.models.network import Network
 
 PART = "val_loss/"  # and its number
+SO_FAR = ("epoch", "best", "best_epoch")  # what a stopping rule is told besides the history's row
 LAG = 0.02  # of a row's loss
 SETTLING_STEPS = 1_000  # after which batch statistics, at a momentum of 0.99, have lost their start
 
@@ -27,18 +26,6 @@ def history_columns(spec: Spec) -> list[str]:
     return [*columns[:2], "penalty", "objective", *columns[2:], "learning_rate", *parts]
 
 
-def predict(network: Network, weights: Weights, scaler: Scaler, rows: Encoded) -> jax.Array:
-    """Logits, or predictions in the user's units, in inference mode."""
-    key = keys.derive(0, 0, Purpose.EVALUATE)
-    return scaler.outputs(network.model.apply(weights, scaler.inputs(rows), key, None)[0])
-
-
-def measured_weights(spec: Spec, state: State, member: Member) -> Weights:
-    key = member.key(Purpose.EVALUATE, state.epoch)
-    params = spec.method.evaluation_params(state.weights.params, state.optimizer, member.hyper, key)
-    return state.weights._replace(params=params)
-
-
 def forward(
     spec: Spec,
     weights: Weights,
@@ -47,7 +34,10 @@ def forward(
     rows: jax.Array,
     fed: jax.Array | None,
 ) -> jax.Array:
-    return predict(spec.network, weights, member.share.scaler, shared.take(rows, fed))
+    scaler = member.share.scaler
+    return spec.predictor.outputs(
+        weights, scaler, scaler.inputs(shared.take(rows, fed)), member.hyper
+    )
 
 
 def end_epoch(
@@ -57,14 +47,16 @@ def end_epoch(
 
     It computes the `outputs`, on the sample and then the validation rows, unless it is given them.
     """
-    hyper, share, weights = member.hyper, member.share, measured_weights(spec, state, member)
+    hyper, share, weights = member.hyper, member.share, state.measured
 
     steps_per_epoch = -(-share.counts.train // spec.batches.size)
     last_step = (state.epoch + 1) * steps_per_epoch - 1
+    rate = spec.rate(state, hyper, last_step, steps_per_epoch)
+    now = Moment(hyper, member.key(Purpose.EVALUATE, state.epoch), state.epoch + 1, rate)
     record = {
-        "penalty": spec.optimizer.penalty(hyper, weights.params),
+        "penalty": spec.optimizer.penalty(spec.method, now, weights.params),
         "objective": state.objective / share.counts.train,
-        "learning_rate": spec.rate(state, hyper, last_step, steps_per_epoch),
+        "learning_rate": rate,
     }
     # Both sets are measured as one, under two masks, which halves what there is to compile.
     rows = jnp.concatenate([shared.rows.sample, shared.rows.validation], axis=1)[share.place]
@@ -86,27 +78,26 @@ def end_epoch(
     diverged = ~jnp.isfinite(record["train_loss"] + record["objective"])
     watched = jnp.where(diverged, jnp.nan, record[spec.monitor])
     stopper, is_best = spec.stopper(hyper).update(state.stopper, watched)
-    stops_early = jnp.isfinite(hyper.get("patience", jnp.inf))
-    prechelt, plateau = state.prechelt, state.plateau
-    if prechelt is not None:
-        rule = spec.prechelt(hyper)
-        prechelt, stop = rule.update(prechelt, record["train_loss"], record["val_loss"])
-        is_watched = stopper.epoch >= hyper["watch_from"]
-        prechelt = optax.tree.where(is_watched, prechelt, state.prechelt)
+    stops_early, rule, plateau = jnp.bool_(hyper.get("keeps_best", 0)), state.rule, state.plateau
+    if rule is not None:
+        so_far = dict(zip(SO_FAR, (stopper.epoch, stopper.best, stopper.best_epoch), strict=True))
+        rule, stop = spec.rule(now).update(rule, record | so_far)
+        is_watched = stops_early & (stopper.epoch >= hyper.get("watch_from", 1))
+        rule = optax.tree.where(is_watched, optax.tree.cast_like(rule, state.rule), state.rule)
         stopper = stopper._replace(stopped=stopper.stopped | (stop & is_watched))
-        stops_early |= jnp.isfinite(jnp.array([rule.gl, rule.pq, rule.up])).any()
     if plateau is not None:
         plateau = spec.plateau(hyper).update(plateau, watched)
     if spec.network.has_state:
         # While the running statistics do worse than each batch's own, the curves say nothing.
         weights_of_rows = masks[0] * row_weights(hyper, shared, rows)
-        losses = spec.task.losses(outputs, targets, hyper.get("label_smoothing", 0.0))
-        measured = jnp.sum(losses * weights_of_rows) / share.scaler.target_deviation**2
+        if not spec.task.has_logits:
+            outputs, targets = map(share.scaler.standardized, (outputs, targets))
+        measured = jnp.sum(spec.losses(outputs, targets, now) * weights_of_rows)
         seen = (record["objective"] - record["penalty"]) * share.counts.sample
         lags = (last_step < SETTLING_STEPS) & (measured - seen > LAG * weights_of_rows.sum())
         held = stopper._replace(wait=jnp.int32(0), stopped=state.stopper.stopped)
-        stopper, prechelt, plateau = optax.tree.where(
-            lags, (held, state.prechelt, state.plateau), (stopper, prechelt, plateau)
+        stopper, rule, plateau = optax.tree.where(
+            lags, (held, state.rule, state.plateau), (stopper, rule, plateau)
         )
     is_last = stopper.stopped | (state.epoch + 1 == hyper["epochs"])
     diverged |= stops_early & is_last & (stopper.best_epoch == 0)  # never a finite value to watch
@@ -120,7 +111,7 @@ def end_epoch(
         best=optax.tree.where(keep, weights, state.best),
         best_epoch=jnp.where(keep, state.epoch + 1, state.best_epoch),
         stopper=optax.tree.where(live, stopper, state.stopper),
-        prechelt=optax.tree.where(live, prechelt, state.prechelt),
+        rule=optax.tree.where(live, rule, state.rule),
         plateau=optax.tree.where(live, plateau, state.plateau),
         status=jnp.where(live, status.astype(state.status.dtype), state.status),
     )

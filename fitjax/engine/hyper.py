@@ -10,8 +10,9 @@ import pandas as pd
 from fitjax.config import PRECHELT_RULE, Recipe
 from fitjax.data.labels import encode_labels
 from fitjax.data.layout import Layout
+from fitjax.engine.method import DROPOUTS
+from fitjax.engine.spec import Spec
 from fitjax.engine.state import Hyper
-from fitjax.engine.step import Spec
 from fitjax.errors import InputError, listing
 from fitjax.models.network import Network
 from fitjax.paths import match, strengths_by_path
@@ -21,7 +22,8 @@ ADAMW_DECAY = 1e-4  # optax's default
 WARMUP_SHARE = 0.05
 # The value at which a traced setting is off, where that is not 0.
 NEUTRAL = {"class_weight": 1.0} | dict.fromkeys(
-    ("max_norm", "clip_norm", "patience", "stop_rule", "plateau", "time_budget"), math.inf
+    ("max_norm", "clip_norm", "patience", "stop_rule", "plateau", "time_budget", "swa_from"),
+    math.inf,
 )
 
 
@@ -29,9 +31,11 @@ def hyper_of(recipe: Recipe, spec: Spec, layout: Layout, train_targets: np.ndarr
     """A member's traced settings, less those that are off."""
     network, task = spec.network, spec.task
     assert recipe.epochs is not None
-    if not task.classes and (recipe.label_smoothing or recipe.class_weight is not None):
+    if (recipe.label_smoothing and not task.has_logits) or (
+        recipe.class_weight is not None and not task.classes
+    ):
         raise InputError(
-            "`label_smoothing` and `class_weight` need classes, but this task is regression. "
+            f"`label_smoothing` and `class_weight` need classes, but this task is {task.kind}. "
             "Leave them out, or set `task` to classification."
         )
     decay = recipe.weight_decay
@@ -39,7 +43,7 @@ def hyper_of(recipe: Recipe, spec: Spec, layout: Layout, train_targets: np.ndarr
         decay = ADAMW_DECAY
     hyper: Hyper = {"learning_rate": recipe.learning_rate, "epochs": recipe.epochs}
     numbers = ("momentum", "clip_norm", "input_dropout", "input_noise", "label_smoothing")
-    for name in (*numbers, "time_budget"):
+    for name in (*numbers, "sam", "ema", "swa_from", "time_budget"):
         if getattr(recipe, name):
             hyper[name] = getattr(recipe, name)
     if recipe.schedule in ("warmup", "warmup_cosine"):
@@ -48,7 +52,11 @@ def hyper_of(recipe: Recipe, spec: Spec, layout: Layout, train_targets: np.ndarr
         no_baseline = math.inf if spec.stopper({}).mode == "min" else -math.inf
         hyper |= {name: getattr(recipe, name) for name in ("patience", "min_delta", "watch_from")}
         hyper["baseline"] = no_baseline if recipe.baseline is None else recipe.baseline
-        if rule := PRECHELT_RULE.fullmatch(recipe.stop_rule or ""):
+        # Before the average begins, there is nothing of it to stop for.
+        hyper |= {"keeps_best": 1, "watch_from": max(recipe.watch_from, recipe.swa_from or 1)}
+        if callable(recipe.stop_rule):
+            hyper["patience"] = math.inf
+        elif rule := PRECHELT_RULE.fullmatch(recipe.stop_rule or ""):
             name, threshold = filter(None, rule.groups())
             hyper |= {"patience": math.inf, "stop_rule": {name.lower(): float(threshold)}}
     if recipe.plateau_patience:
@@ -72,7 +80,11 @@ def hyper_of(recipe: Recipe, spec: Spec, layout: Layout, train_targets: np.ndarr
                 )
     if recipe.group_l1:
         hyper["group_l1"] = group_l1_by_path(recipe.group_l1, network)
-    hyper["dropout"] = _dropout(recipe.dropout, network)
+    for name in ("activity_l1", "activity_l2"):
+        if strength := getattr(recipe, name):
+            hyper[name] = _by_activation(name, strength, network)
+    hyper |= dropout_rates(recipe, network)
+    hyper["extra"] = dict(recipe.extra or {})
     hyper["augment"] = _augment(recipe, layout)
     return hyper
 
@@ -92,16 +104,36 @@ def _augment(recipe: Recipe, layout: Layout) -> dict[str, float]:
     return strengths
 
 
-def _dropout(rates: Any, network: Network) -> dict[str, float]:
-    if rates and not network.dropout:
-        raise InputError(
-            "`dropout` sets the rate of a model's Dropout layers, and this model runs none. Add "
-            "some after its hidden layers, or use `input_dropout`."
+def dropout_rates(recipe: Recipe, network: Network) -> Hyper:
+    """For each kind of dropout that is on, its rate by layer."""
+    found = {}
+    for name in DROPOUTS:
+        rates, layers = (
+            getattr(recipe, name),
+            network.maps if "spatial" in name else network.dropout,
         )
-    if rates is not None and not isinstance(rates, Mapping):
-        rates = dict.fromkeys(network.dropout, rates)
-    resolved = {**network.dropout, **match(rates or {}, network.dropout)}
-    return {path: rate for path, rate in resolved.items() if rate}
+        if rates and not layers:
+            kind = " over images or sequences" * ("spatial" in name)
+            raise InputError(
+                f"`{name}` sets the rate of a model's Dropout layers{kind}, and this model runs "
+                "none. Add some after its hidden layers, or use `input_dropout`."
+            )
+        if rates is not None and not isinstance(rates, Mapping):
+            rates = dict.fromkeys(layers, rates)
+        own = network.dropout if name == "dropout" else {}
+        found[name] = {
+            at: rate for at, rate in {**own, **match(rates or {}, layers)}.items() if rate
+        }
+    return {name: rates for name, rates in found.items() if rates}
+
+
+def _by_activation(name: str, strength: Any, network: Network) -> dict[str, float]:
+    if not network.recorded:
+        raise InputError(
+            f"`{name}` acts on what reaches a model's Dropout layers, and on what it sows as "
+            "intermediates. This model has neither: add one where you want the penalty."
+        )
+    return match(strength if isinstance(strength, Mapping) else {"*": strength}, network.recorded)
 
 
 def group_l1_by_path(strength: Any, network: Network) -> dict[str, float]:

@@ -55,6 +55,16 @@ class Snapshot(NamedTuple):
     step: int = 0  # how many of the next epoch's are already taken
 
 
+class Ended(NamedTuple):
+    """The members of a wave that have just finished an epoch."""
+
+    epoch: int
+    jobs: np.ndarray
+    record: dict[str, np.ndarray]  # their row of the history
+    is_last: np.ndarray
+    weights: Callable[[], Weights]
+
+
 class Hooks(NamedTuple):
     """How a caller follows training.
 
@@ -66,6 +76,7 @@ class Hooks(NamedTuple):
         after_wave: Given its outcomes.
         every: Rounds end at each multiple of this many epochs.
         prune: Given a wave's jobs, and their history as (members, epochs), says which to give up.
+        watch: Told of every epoch's end, and says which of those members to stop.
     """
 
     progress: Callable[[int], None] = lambda epochs: None
@@ -74,6 +85,7 @@ class Hooks(NamedTuple):
     after_wave: Callable[[list[Outcome]], None] = lambda outcomes: None
     every: int | None = None
     prune: Callable[[np.ndarray, dict[str, np.ndarray]], np.ndarray] | None = None
+    watch: Callable[[Ended], np.ndarray] | None = None
 
 
 def plan_for(population: Population, hardware: Hardware, members: int | None = None) -> Plan:
@@ -184,6 +196,12 @@ def _train_wave(
     def end(these: np.ndarray, status: Status) -> None:
         ended[live & these], live[these] = status, False
 
+    def watched(watch: Callable[[Ended], np.ndarray], ran: np.ndarray) -> np.ndarray:
+        record = dict(zip(placed.columns, history[-1][-1, ran].T, strict=True))
+        weights = functools.cache(lambda: take(snapshot().state.measured, ran))
+        stops = hosts.gathered(watch(Ended(epoch, jobs[ran], record, ~live[ran], weights)))
+        return np.isin(np.arange(size), ran[stops.any(axis=0)])
+
     hooks.progress(int(limit.sum()) - epochs_left())
     while left := epochs_left():
         if (pause := step + plan.calls_per_round * plan.steps_per_call) < placed.steps_per_epoch:
@@ -193,12 +211,12 @@ def _train_wave(
             hooks.after_round(None, False, snapshot)
             continue
         epochs = min(plan.epochs_per_round, int(limit[live].max()) - epoch)
-        if hooks.every:
-            epochs = min(epochs, hooks.every - epoch % hooks.every)
+        if every := 1 if hooks.watch else hooks.every:
+            epochs = min(epochs, every - epoch % every)
         history.append(no_history(epochs))
         epoch += epochs
         results = pool.map(functools.partial(placed.run, epochs=epochs, first=step), passes)
-        step = 0
+        step, ran = 0, np.flatnonzero(live)
         for i, (this, rows, status) in enumerate(results):
             passes[i], history[-1][:, this.places] = this, rows
             live[this.places] = (status == Status.RUNNING) & (epoch < limit[this.places])
@@ -207,6 +225,8 @@ def _train_wave(
         if hooks.prune:
             columns = zip(placed.columns, np.concatenate(history).T, strict=True)
             end(hooks.prune(jobs, dict(columns)), Status.PRUNED)
+        if hooks.watch:
+            end(watched(hooks.watch, ran), Status.STOPPED)
         hooks.progress(left - epochs_left())
         hooks.after_round(epoch, not live.any(), snapshot)
         # Passes keep their width, so dropping members compiles nothing.

@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax.extend.core import ClosedJaxpr
-from jax.typing import ArrayLike
 
 from fitjax import regularize
+from fitjax.engine.method import Method, Moment, with_plain_keys
 from fitjax.engine.state import Hyper
-from fitjax.errors import InputError
+from fitjax.extension import explained
 from fitjax.paths import PyTree
 
 
@@ -44,8 +44,9 @@ class Optimizer:
             rate *= optax.cosine_decay_schedule(1.0, 1)(jnp.maximum(step - warmup, 0) / decay_steps)
         return rate
 
-    def chain(self, hyper: Hyper, rate: ArrayLike) -> optax.GradientTransformation:
-        """Clip, penalty gradients, optimiser, decay, proximal maps, max-norm."""
+    def chain(self, method: Method, now: Moment) -> optax.GradientTransformation:
+        """Clip, penalty gradients, optimiser, decay, proximal maps, max-norm, with a user's own."""
+        hyper, rate = now.hyper, now.learning_rate
         l1, group_l1 = hyper.get("l1", {}), hyper.get("group_l1", {})
         base, step_size = self._base(rate, hyper.get("momentum"))
         chain = optax.chain(
@@ -53,6 +54,8 @@ class Optimizer:
             if "clip_norm" in hyper
             else optax.identity(),
             regularize.l1_l2({} if self.proximal else l1, hyper.get("l2", {})),
+            *map(regularize.from_penalty, method.at("penalty", now)),
+            method.transform("gradient_transform", now),
             base,
             regularize.weight_decay(hyper.get("weight_decay", {}), rate),
         )
@@ -61,12 +64,18 @@ class Optimizer:
         if group_l1:
             groups = np.array(self.groups, int)
             chain = regularize.group_l1(chain, group_l1, step_size=step_size, groups=groups)
-        return optax.chain(chain, regularize.max_norm(hyper.get("max_norm", {})))
+        return optax.chain(
+            chain,
+            regularize.max_norm(hyper.get("max_norm", {})),
+            method.transform("update_transform", now),
+            regularize.freeze(method.frozen),
+        )
 
-    def penalty(self, hyper: Hyper, params: PyTree) -> jax.Array:
+    def penalty(self, method: Method, now: Moment, params: PyTree) -> jax.Array:
+        hyper, own = now.hyper, sum(penalty(params) for penalty in method.at("penalty", now))
         plain = regularize.penalty(params, l1=hyper.get("l1", {}), l2=hyper.get("l2", {}))
         groups = np.array(self.groups, int)
-        return plain + regularize.group_penalty(params, hyper.get("group_l1", {}), groups)
+        return own + plain + regularize.group_penalty(params, hyper.get("group_l1", {}), groups)
 
     def trace(self, params: PyTree) -> ClosedJaxpr:
         """What a user's factory or schedule computes, which also shows that it can be used."""
@@ -77,19 +86,16 @@ class Optimizer:
             )
             return base.update(params, base.init(params), params)
 
-        try:
+        with explained(
+            "An `optimizer` function must take the learning rate and return an optax "
+            "transformation, and a `schedule` function must turn a traced step into a factor."
+        ):
             return jax.make_jaxpr(first_update)(0.0, 0, params)
-        except (TypeError, AttributeError) as error:
-            raise InputError(
-                "An `optimizer` function must take the learning rate and return an optax "
-                "transformation, and a `schedule` function must turn a traced step into a factor. "
-                f"This happened: {str(error).splitlines()[0]}"
-            ) from error
 
     def _base(self, rate: Any, momentum: Any) -> tuple[optax.GradientTransformation, Any]:
         """The optimiser itself, and the step that it takes along a steady gradient."""
         if callable(self.kind):
-            return self.kind(rate), None
+            return with_plain_keys(self.kind(rate)), None
         steady = rate if momentum is None else rate / (1 - momentum)
         if self.kind == "sgd":
             return optax.sgd(rate, momentum, self.nesterov), steady

@@ -74,9 +74,8 @@ class Placed:
             state = self.advance(this, 0 if epoch else first, self.steps_per_epoch).state
             outputs = None
             if self.plan.measures_apart:
-                weights = self.program.measured_weights.result()(state, members)
                 outputs = self._place_rows(
-                    self._outputs(weights, members, ("sample", "validation"))
+                    self._outputs(state.measured, members, ("sample", "validation"))
                 )
             state, row = end_epoch(state, members, self.shared, outputs)
             this = this._replace(state=state)

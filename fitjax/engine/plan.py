@@ -99,7 +99,8 @@ def make_plan(population: Population, members: int, hardware: Hardware, thins_ou
     steps = -(-rows.train // size)
     flops = 6 * size * (max(network.size, network.products) + network.activations)
     step_seconds = flops / FLOPS["cpu" if on_cpu else "accelerator"]
-    state_bytes = 4 * COPIES_OF_WEIGHTS * network.size
+    averages = {"ema", "swa_from"} & population.hyper.keys()
+    state_bytes = 4 * (COPIES_OF_WEIGHTS + 2 * len(averages)) * network.size
     devices = _devices(hardware, members, step_seconds, state_bytes)
     mesh, shards = devices.mesh, devices.mesh.shape["member"]
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -14,14 +14,16 @@ from fitjax.data.scaler import Scaler, fit_scaler
 from fitjax.data.splits import Split
 from fitjax.engine.batches import Batches
 from fitjax.engine.hyper import hyper_of, stack_hyper
+from fitjax.engine.method import Method
 from fitjax.engine.optimizer import Optimizer
+from fitjax.engine.own_code import own_code
+from fitjax.engine.spec import Spec
 from fitjax.engine.state import Hyper, Member, Rows, Share, Shared, bucket
-from fitjax.engine.step import Spec
-from fitjax.fingerprint import fingerprint
+from fitjax.errors import InputError
 from fitjax.metrics import Metric
 from fitjax.models.model import Weights
 from fitjax.models.network import Network
-from fitjax.paths import PyTree
+from fitjax.paths import PyTree, by_path, match
 from fitjax.tasks import Task
 
 TRAIN_SAMPLE, IMAGE_SAMPLE = 4096, 1024  # most rows on which `train_loss` is measured
@@ -46,6 +48,11 @@ class Examples:
     inputs: Encoded
     targets: np.ndarray
     sample_weight: np.ndarray | None
+
+    @functools.cached_property
+    def features(self) -> Callable[[int | None], tuple[int, ...]]:
+        """Given `bins`, the feature behind each input."""
+        return functools.cache(lambda bins: tuple(self.layout.feature_of_input(bins).tolist()))
 
     def scaler(self, rows: np.ndarray, standardize: bool = True, bins: int | None = None) -> Scaler:
         return fit_scaler(
@@ -85,10 +92,8 @@ def populations(
 ) -> list[Population]:
     """Group jobs by what is static about them."""
     groups: dict[Spec, list[int]] = {}
-    features = functools.cache(lambda bins: tuple(examples.layout.feature_of_input(bins).tolist()))
     for place, job in enumerate(jobs):
-        spec = _spec(job, examples, tuple(metrics), features(job.recipe.bins))
-        groups.setdefault(spec, []).append(place)
+        groups.setdefault(spec_of(job, examples, metrics), []).append(place)
 
     def padded(array: np.ndarray) -> np.ndarray:
         is_small = isinstance(array, np.ndarray) and array.size <= MOST_PADDED
@@ -99,9 +104,7 @@ def populations(
     scalers: dict[tuple[int, bool, int | None], Scaler] = {}
     result = []
     for spec, places in groups.items():
-        spec = dataclasses.replace(
-            spec, own_code=own_code(spec.optimizer, spec.batches, spec.network, spec.task, metrics)
-        )
+        spec = dataclasses.replace(spec, own_code=own_code(spec))
         # Members on one split share its rows and its scaler.
         split_of = [
             (id(jobs[i].split), jobs[i].recipe.standardize, jobs[i].recipe.bins) for i in places
@@ -135,39 +138,23 @@ def populations(
     return result
 
 
-def own_code(
-    optimizer: Optimizer, batches: Batches, network: Network, task: Task, metrics: Sequence[Metric]
-) -> str:
-    """Fingerprints of a user's functions. Tracing them also checks them."""
-    traces = [(task.trace(m), m.name, m.mode) for m in metrics if m not in task.metrics]
-    prints = [fingerprint(*trace) for trace in traces]
-    if callable(optimizer.kind) or callable(optimizer.schedule):
-        prints.append(fingerprint(optimizer.trace(network.shapes.params)))
-    if batches.functions:
-        prints.append(
-            fingerprint(batches.trace(jax.ShapeDtypeStruct(network.inputs, network.dtype)))
-        )
-    return " ".join(prints)
-
-
-def batches_of(recipe: Recipe, layout: Layout) -> Batches:
-    functions = tuple(filter(callable, (recipe.augment or {}).values()))
-    return Batches(recipe.step_rows, recipe.accumulate, recipe.shuffle, layout.white, functions)
-
-
-def _spec(
-    job: Job, examples: Examples, metrics: tuple[Metric, ...], features: tuple[int, ...]
-) -> Spec:
-    recipe, task = job.recipe, examples.task
+def spec_of(job: Job, examples: Examples, metrics: Sequence[Metric]) -> Spec:
+    recipe, task, network = job.recipe, examples.task, job.network
     monitor, watched = task.find_monitor(recipe.monitor, metrics)
     kind = "adam" if recipe.optimizer == "adamw" else recipe.optimizer
+    features = examples.features(recipe.bins)
+    frozen = match(dict.fromkeys(recipe.freeze), every := by_path(network.shapes.params))
+    if len(frozen) == len(every):
+        raise InputError("`freeze` matches every weight, which leaves nothing to train.")
     return Spec(
-        network=job.network,
+        network=network,
         task=task,
         optimizer=Optimizer(kind, recipe.schedule, recipe.nesterov, recipe.proximal, features),
-        batches=batches_of(recipe, examples.layout),
-        metrics=metrics if watched in metrics else (*metrics, watched),
+        batches=Batches(recipe.step_rows, recipe.accumulate, recipe.shuffle, examples.layout.white),
+        metrics=(*metrics,) if watched in metrics else (*metrics, watched),
         monitor=monitor,
+        method=Method(recipe.functions, tuple(sorted(recipe.extra or ())), tuple(frozen)),
+        samples=recipe.mc_dropout,
         parts=job.parts,
     )
 

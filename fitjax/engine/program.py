@@ -1,35 +1,27 @@
 """The one place where functions of a member meet `vmap`, `jit` and the mesh."""
 
-import dataclasses
 import functools
-import itertools
-import math
-from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
 
-import chex
 import jax
 import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
 from fitjax.collector import collector_paused
 from fitjax.data.layout import Encoded
-from fitjax.data.scaler import Scaler
 from fitjax.engine import evaluate, step
 from fitjax.engine.plan import Plan
 from fitjax.engine.population import Population, take
+from fitjax.engine.predict import Predictor, Trained
 from fitjax.engine.sharding import Devices
+from fitjax.engine.spec import Spec
 from fitjax.engine.state import State
-from fitjax.engine.step import Spec
-from fitjax.models.model import Weights
 from fitjax.models.network import Network
 from fitjax.paths import PyTree
 
 SMALL_NETWORK = 100_000  # weights
-PREDICTION_BYTES = 6e7
-_guards = itertools.count()
 
 
 class Program(NamedTuple):
@@ -42,7 +34,6 @@ class Program(NamedTuple):
     # The rest exist only where the plan needs them.
     score: Any = None  # (state, members, shared) -> outputs
     order: Any = None  # (state, members, shared) -> the epoch's rows
-    measured_weights: Any = None  # (state, members) -> weights
     forward: Any = None  # (weights, members, shared, rows, fed) -> outputs
 
 
@@ -121,18 +112,17 @@ def _compile(spec: Spec, shape: Shape, structure: Any, leaves: Any) -> Program:
     start = compiled(lowered, xla_backend_optimization_level=0)  # it runs only once
     state = _abstract(lowered.out_info, devices.by_member(lowered.out_info))
     args, outputs, more = (state, members, shared), None, {}
-    advance = partial(step.advance, _traced_once(spec), steps, place)
+    advance = partial(step.advance, spec, steps, place)
     advanced = compiled(lower(advance, *args, first, fed(steps, spec.batches.size), donate=0))
     if stream is not None:
         order = partial(spec.batches.rows, stream.shape[0] * steps, first=0)
         more["order"] = compiled(lower(order, *args))
     if measures_apart:
-        measured = lower(partial(evaluate.measured_weights, spec), state, members)
         rows = by_row(block, dtype=np.uint32)
         forward = lower(
             partial(evaluate.forward, spec), state.best, members, shared, rows, fed(block)
         )
-        more |= {"measured_weights": compiled(measured), "forward": compiled(forward)}
+        more["forward"] = compiled(forward)
         length = shared.rows.sample.shape[1] + shared.rows.validation.shape[1]
         outputs = by_row(length, row=forward.out_info.shape[2:], dtype=np.float32)
     ended = compiled(lower(partial(evaluate.end_epoch, spec, block), *args, outputs, donate=0))
@@ -176,17 +166,6 @@ def _options(network: Network) -> dict[str, Any]:
     return {}
 
 
-def _traced_once(spec: Spec) -> Spec:
-    """Fail if the step is traced twice, as `scan` silently does when a carried type changes."""
-
-    def gradient(*args: Any) -> Any:
-        return spec.method.gradient(*args)
-
-    gradient.__name__ = f"step_{next(_guards)}"  # chex counts by name, and each program has its own
-    guarded: Callable[..., Any] = chex.assert_max_traces(gradient, n=spec.batches.pieces)
-    return dataclasses.replace(spec, method=spec.method._replace(gradient=guarded))
-
-
 def _abstract(tree: PyTree, shardings: PyTree) -> PyTree:
     return jax.tree.map(
         lambda leaf, sharding: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding),
@@ -195,24 +174,25 @@ def _abstract(tree: PyTree, shardings: PyTree) -> PyTree:
     )
 
 
-def predict(network: Network, weights: Weights, scaler: Scaler, rows: Encoded) -> np.ndarray:
-    """One model's outputs for any number of rows, in blocks whose lengths are powers of two."""
-    count = len(rows.codes)
-    most = max(1, int(PREDICTION_BYTES / (4 * (network.activations + math.prod(network.inputs)))))
-    fewest = 64 if most >= 1024 else 1
-    block = min(max(1 << (count - 1).bit_length(), fewest), max(1 << most.bit_length() - 1, 16))
-    weights, scaler = jax.device_put((weights, scaler))
+def predict(
+    predictor: Predictor, trained: Trained, rows: Encoded, apart: bool = False
+) -> np.ndarray:
+    """Each network's outputs for any number of rows; if `apart`, each of its samples' too."""
+    count, outputs = len(rows.codes), list[Any]()
+    block = predictor.block(count, len(trained.scalers.fill) * (predictor.samples if apart else 1))
     if rows.words is not None:
         rows = rows._replace(words=rows.words.placed())
-    outputs: list[Any] = []
-    with network.matmul_precision:
-        for first in range(0, count, block):
-            these = rows.take(np.arange(first, first + block).clip(max=count - 1))
-            jax.block_until_ready(outputs[-2:-1])  # so that few blocks are in memory at once
-            outputs.append(_predictor(network)(weights, scaler, these))
-    return np.concatenate(jax.device_get(outputs))[:count]
+    for first in range(0, count, block):
+        these = rows.take(np.arange(first, first + block).clip(max=count - 1))
+        jax.block_until_ready(outputs[-2:-1])  # so that few blocks are in memory at once
+        outputs.append(_predicting(predictor, apart)(trained, these))
+    return np.concatenate([np.asarray(block) for block in outputs], axis=1)[:, :count]
 
 
 @functools.lru_cache(maxsize=32)
-def _predictor(network: Network) -> Any:
-    return jax.jit(partial(evaluate.predict, network), compiler_options=_options(network))
+def _predicting(predictor: Predictor, apart: bool) -> Any:
+    def predict(trained: Trained, rows: Encoded) -> jax.Array:
+        with predictor.network.matmul_precision:
+            return predictor.of_each(trained, lambda scaler: scaler.inputs(rows), apart)
+
+    return jax.jit(predict, compiler_options=_options(predictor.network))

@@ -11,7 +11,7 @@ from fitjax.data.scaler import Scaler
 from fitjax.metrics import Array
 from fitjax.models.model import Weights
 from fitjax.paths import PyTree
-from fitjax.regularize import PlateauState, PrecheltState, StopState
+from fitjax.regularize import PlateauState, StopState
 
 # Traced settings by name: a number, or numbers by path. One that is off for every member of a
 # population is absent, and costs nothing.
@@ -75,8 +75,14 @@ class Batch(NamedTuple):
     """A row has one target, or two once it is mixed with another."""
 
     inputs: PyTree
-    targets: Array  # (rows, 1 or 2), in the units that the model is trained in
-    weights: Array  # likewise: sample and class weights over the number of real rows; 0 for filling
+    targets: Array  # (rows, 1 or 2, ...), in the units that the model is trained in
+    weights: Array  # (rows, 1 or 2): sample and class weights, times `shares`
+    shares: Array  # (rows,): one over the number of real rows; 0 for filling
+
+
+class Average(NamedTuple):
+    weights: Weights  # the averaged parameters, with batch statistics of their own
+    state: optax.OptState
 
 
 class State(NamedTuple):
@@ -87,9 +93,15 @@ class State(NamedTuple):
     best: Weights  # the weights to hand over: the best so far, or the latest without stopping
     best_epoch: Array
     stopper: StopState
-    prechelt: PrecheltState | None  # like a setting, absent unless some member uses it
+    rule: PyTree  # a `stop_rule`'s. Like a setting, it is absent unless some member uses it.
     plateau: PlateauState | None
     status: Array
+    average: Average | None
+
+    @property
+    def measured(self) -> Weights:
+        """The weights that an epoch's end measures, and may keep."""
+        return self.weights if self.average is None else self.average.weights
 
     def is_training(self, hyper: Hyper) -> Array:
         return (self.status == Status.RUNNING.value) & (self.epoch < hyper["epochs"])

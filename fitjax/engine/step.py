@@ -1,6 +1,7 @@
 """Training for one member: its first state, one step, and a run of steps."""
 
-import dataclasses
+import functools
+import itertools
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -12,87 +13,24 @@ import numpy as np
 import optax
 
 from fitjax import regularize
-from fitjax.engine.batches import Batches
-from fitjax.engine.optimizer import Optimizer
-from fitjax.engine.state import Batch, Hyper, Member, Shared, State, Status
+from fitjax.engine.method import Moment
+from fitjax.engine.spec import Spec
+from fitjax.engine.state import Average, Batch, Member, Shared, State, Status
 from fitjax.keys import Purpose
-from fitjax.metrics import Metric
 from fitjax.models.model import Weights
-from fitjax.models.network import Network
+from fitjax.models.network import activations_in
 from fitjax.paths import PyTree, map_selected
 from fitjax.sparse import as_array
-from fitjax.tasks import Task
+
+_guards = itertools.count()
 
 
-def objective(
-    spec: "Spec", weights: Weights, batch: Batch, hyper: Hyper, key: jax.Array
-) -> tuple[jax.Array, PyTree]:
-    """The weighted mean loss of a batch in training mode, and the model's new state."""
-    inputs = batch.inputs
-    if hyper.keys() & {"input_noise", "input_dropout"}:
-        inputs = as_array(inputs)
-    if "input_noise" in hyper:
-        inputs = regularize.gaussian_noise(jax.random.fold_in(key, 1), inputs, hyper["input_noise"])
-    if "input_dropout" in hyper:
-        inputs = regularize.dropout(jax.random.fold_in(key, 2), inputs, hyper["input_dropout"])
-    rates = hyper.get("dropout", {})
-    outputs, state, _ = spec.network.model.apply(weights, inputs, key, lambda at, _: rates.get(at))
-    smoothing = hyper.get("label_smoothing", 0.0)
-    losses = jnp.stack([spec.task.losses(outputs, each, smoothing) for each in batch.targets.T], 1)
-    chex.assert_equal_shape([losses, batch.weights])
-    return jnp.sum(losses * batch.weights), state
+class Learner(NamedTuple):
+    """The part of a state that a step moves."""
 
-
-def gradient(loss: Callable[[PyTree], Any], params: PyTree, hyper: Hyper, key: jax.Array) -> Any:
-    """`((loss, new state), gradients)` at `params`."""
-    return jax.value_and_grad(loss, has_aux=True)(params)
-
-
-def evaluation_params(
-    params: PyTree, optimizer: optax.OptState, hyper: Hyper, key: jax.Array
-) -> PyTree:
-    """The parameters that are measured at an epoch's end, and kept."""
-    return params
-
-
-class Method(NamedTuple):
-    """The replaceable parts of training. A new technique swaps one, and leaves `step` alone."""
-
-    objective: Callable[..., tuple[jax.Array, PyTree]] = objective
-    gradient: Callable[..., Any] = gradient
-    evaluation_params: Callable[..., PyTree] = evaluation_params
-
-
-@dataclasses.dataclass(frozen=True)
-class Spec:
-    """Everything static about a member. Members with equal specs train as one population."""
-
-    network: Network
-    task: Task
-    optimizer: Optimizer
-    batches: Batches
-    metrics: tuple[Metric, ...]
-    monitor: str
-    parts: int = 0  # of the validation rows, each with a loss of its own in the history
-    method: Method = Method()
-    own_code: str = ""  # so that a user's function whose globals changed is compiled anew
-
-    def stopper(self, hyper: Hyper) -> regularize.EarlyStopping:
-        _, metric = self.task.find_monitor(self.monitor, self.metrics)
-        names = ("patience", "min_delta", "baseline", "watch_from")
-        traced = {name: hyper[name] for name in names if name in hyper}
-        return regularize.EarlyStopping(**{"patience": jnp.inf, **traced}, mode=metric.mode)
-
-    def prechelt(self, hyper: Hyper) -> regularize.Prechelt:
-        return regularize.Prechelt(**hyper["stop_rule"])
-
-    def plateau(self, hyper: Hyper) -> regularize.Plateau:
-        return regularize.Plateau(**hyper["plateau"], mode=self.stopper(hyper).mode)
-
-    def rate(self, state: State, hyper: Hyper, step: jax.Array, steps: jax.Array) -> jax.Array:
-        """The learning rate at `step`, where an epoch has `steps` of them."""
-        rate = self.optimizer.rate(hyper, step, steps)
-        return rate if state.plateau is None else rate * state.plateau.scale
+    weights: Weights
+    optimizer: optax.OptState
+    average: Average | None
 
 
 def start(spec: Spec, member: Member, given: Weights) -> State:
@@ -100,59 +38,101 @@ def start(spec: Spec, member: Member, given: Weights) -> State:
     example = jnp.zeros(
         (spec.batches.size // spec.batches.pieces, *spec.network.inputs), spec.network.dtype
     )
-    drawn = spec.network.model.init(member.key(Purpose.INIT), example)
+    hyper, key = member.hyper, member.key(Purpose.INIT)
+    drawn = spec.network.model.init(key, example)
     weights = Weights(*map(lambda new, old: map_selected(lambda a, _: a, new, old), given, drawn))
+    now, average = Moment(hyper, key, jnp.int32(1), hyper["learning_rate"]), None
+    if spec.method.at("average", now):
+        average = Average(weights, spec.method.transform("average", now).init(weights.params))
+    rule = spec.rule(now)
     return State(
         weights=weights,
-        optimizer=spec.optimizer.chain(member.hyper, member.hyper["learning_rate"]).init(
-            weights.params
-        ),
+        optimizer=spec.optimizer.chain(spec.method, now).init(weights.params),
         epoch=jnp.int32(0),
         objective=jnp.float32(0),
         best=weights,
         best_epoch=jnp.int32(0),
-        stopper=spec.stopper(member.hyper).init(),
-        prechelt=spec.prechelt(member.hyper).init() if "stop_rule" in member.hyper else None,
-        plateau=spec.plateau(member.hyper).init() if "plateau" in member.hyper else None,
+        stopper=spec.stopper(hyper).init(),
+        rule=None if rule is None else jax.tree.map(jnp.asarray, rule.init()),
+        plateau=spec.plateau(hyper).init() if "plateau" in hyper else None,
         status=jnp.int8(Status.RUNNING),
+        average=average,
     )
 
 
+def objective(
+    spec: Spec, params: PyTree, state: PyTree, batch: Batch, now: Moment
+) -> tuple[jax.Array, PyTree]:
+    """The weighted mean loss of a batch in training mode, and the model's new state."""
+    inputs, hyper, key = batch.inputs, now.hyper, now.key
+    if hyper.keys() & {"input_noise", "input_dropout"}:
+        inputs = as_array(inputs)
+    if "input_noise" in hyper:
+        inputs = regularize.gaussian_noise(jax.random.fold_in(key, 1), inputs, hyper["input_noise"])
+    if "input_dropout" in hyper:
+        inputs = regularize.dropout(jax.random.fold_in(key, 2), inputs, hyper["input_dropout"])
+    frozen = dict.fromkeys(spec.method.frozen)
+    params = map_selected(lambda _, weights: jax.lax.stop_gradient(weights), frozen, params)
+    outputs, state, sown = spec.network.model.apply(
+        Weights(params, state), inputs, key, spec.method.mode(now)
+    )
+    each_target = jnp.unstack(batch.targets, axis=1)
+    losses = jnp.stack([spec.losses(outputs, targets, now) for targets in each_target], axis=1)
+    chex.assert_equal_shape([losses, batch.weights])
+    total = jnp.sum(losses * batch.weights)
+    for penalty in spec.method.at("activity_penalty", now):
+        total += jnp.sum(penalty(activations_in(sown)) * batch.shares)
+    return total, state
+
+
 def step(
-    spec: Spec,
-    weights: Weights,
-    optimizer: optax.OptState,
-    batch_of: Callable[[Any, jax.Array], Batch],
-    hyper: Hyper,
-    rate: jax.Array,
-    key: jax.Array,
-) -> tuple[Weights, optax.OptState, jax.Array]:
+    spec: Spec, learner: Learner, batch_of: Callable[[Any, jax.Array], Batch], now: Moment
+) -> tuple[Learner, jax.Array]:
     """One update, given each piece of its batch. Also returns the objective, penalty included."""
+    (params, state), optimizer, average = learner
+    over_batch = _over_pieces(spec, batch_of, now)
 
-    def descend(state: PyTree, piece: Any, key: jax.Array) -> tuple[PyTree, Any]:
-        batch = batch_of(piece, key)
+    def descend(params: PyTree) -> tuple[PyTree, tuple[jax.Array, PyTree]]:
+        def on_piece(*arguments: Any) -> Any:
+            (value, moved), grads = jax.value_and_grad(objective, 1, True)(spec, params, *arguments)
+            return moved, (value, grads)
 
-        def loss(params: PyTree) -> tuple[jax.Array, PyTree]:
-            return spec.method.objective(spec, Weights(params, state), batch, hyper, key)
+        return over_batch(on_piece, state, (jnp.float32(0), optax.tree.zeros_like(params)))
 
-        (value, moved), grads = spec.method.gradient(loss, weights.params, hyper, key)
-        return moved, (value, grads)
+    moved_state, (value, grads) = descend(params)
+    for change in spec.method.at("gradient", now):
+        grads = change(grads, params, lambda elsewhere: descend(elsewhere)[1][1])
+    updates, optimizer = spec.optimizer.chain(spec.method, now).update(grads, optimizer, params)
+    moved = optax.apply_updates(params, updates)
 
-    def accumulate(carry: Any, piece: jax.Array) -> Any:
-        state, found = descend(carry[0], piece, jax.random.fold_in(key, 1000 + piece))
+    if average is not None:
+        (mean, statistics), memory = average
+        if spec.network.has_state:  # those of the moving weights would not suit their average
+            statistics, _ = over_batch(
+                lambda *a: (objective(spec, mean, *a)[1], ()), statistics, ()
+            )
+        mean, memory = spec.method.transform("average", now).update(moved, memory, moved)
+        mean = map_selected(lambda _, __, own: own, dict.fromkeys(spec.method.frozen), mean, moved)
+        average = Average(Weights(optax.tree.cast_like(mean, moved), statistics), memory)
+    penalty = spec.optimizer.penalty(spec.method, now, params)
+    return Learner(Weights(moved, moved_state), optimizer, average), value + penalty
+
+
+def _over_pieces(spec: Spec, batch_of: Any, now: Moment) -> Callable[..., Any]:
+    """A fold of `(state, batch, moment) -> (state, found)` over a batch, summing the found."""
+    if spec.batches.pieces == 1:
+        batch = batch_of(0, now.key)
+        return lambda function, state, nothing: function(state, batch, now)
+
+    def add(function: Any, carry: Any, piece: jax.Array) -> Any:
+        key = jax.random.fold_in(now.key, 1000 + piece)
+        state, found = function(carry[0], batch_of(piece, key), now._replace(key=key))
         return state, optax.tree.add(carry[1], found)
 
-    if spec.batches.pieces == 1:
-        state, (value, grads) = descend(weights.state, 0, key)
-    else:
-        nothing = (jnp.float32(0), optax.tree.zeros_like(weights.params))
-        pieces = np.arange(spec.batches.pieces, dtype=np.int32)
-        state, (value, grads) = _fold(
-            accumulate, (weights.state, nothing), pieces, spec.network.shuns_loops
-        )
-    updates, optimizer = spec.optimizer.chain(hyper, rate).update(grads, optimizer, weights.params)
-    moved = Weights(optax.apply_updates(weights.params, updates), state)
-    return moved, optimizer, value + spec.optimizer.penalty(hyper, weights.params)
+    pieces = np.arange(spec.batches.pieces, dtype=np.int32)
+    return lambda function, *carry: _fold(
+        functools.partial(add, function), carry, pieces, spec.network.shuns_loops
+    )
 
 
 def advance(
@@ -177,31 +157,38 @@ def advance(
     all_real = jnp.clip(count - numbers * batches.size, 0, batches.size) * state.is_training(hyper)
 
     def take_step(carry: Any, this: Any) -> Any:
-        (weights, optimizer, total), (number, real, *by_row) = carry, this
+        (learner, total), (number, real, *by_row) = carry, this
         shares = (jnp.arange(batches.size) < real) / jnp.maximum(real, 1).astype(jnp.float32)
+        rate = spec.rate(state, hyper, state.epoch * steps_per_epoch + number, steps_per_epoch)
+        now = Moment(hyper, jax.random.fold_in(epoch_key, number), state.epoch + 1, rate)
 
         def batch_of(piece: Any, key: jax.Array) -> Batch:
             def cut(whole: jax.Array) -> jax.Array:
                 return whole.reshape(batches.pieces, -1, *whole.shape[1:])[piece]
 
             rows, fed, own_shares = place(jax.tree.map(cut, (*by_row, shares)))
-            return batches.make(member, shared, rows, shared.take(rows, fed), own_shares, key)
+            own = spec.method.at("augment", now)
+            return batches.make(member, shared, rows, shared.take(rows, fed), own_shares, key, own)
 
-        rate = spec.rate(state, hyper, state.epoch * steps_per_epoch + number, steps_per_epoch)
-        key = jax.random.fold_in(epoch_key, number)
-        *moved, value = step(spec, weights, optimizer, batch_of, hyper, rate, key)
+        learner, value = step(spec, learner, batch_of, now)
         # A zero loss would still move Adam, so the whole state is held.
-        return optax.tree.where(real > 0, (*moved, total + value * real), carry)
+        return optax.tree.where(real > 0, (learner, total + value * real), carry)
 
-    weights, optimizer, total = _fold(
-        take_step,
-        (state.weights, state.optimizer, state.objective),
+    learner, total = _fold(
+        _traced_once(take_step),
+        (Learner(state.weights, state.optimizer, state.average), state.objective),
         (numbers, all_real, batches.rows(steps, state, member, shared, first), fed),
         written_out=steps == 1,
     )
-    advanced = state._replace(weights=weights, optimizer=optimizer, objective=total)
+    advanced = state._replace(**learner._asdict(), objective=total)
     chex.assert_trees_all_equal_shapes_and_dtypes(advanced, state)
     return advanced
+
+
+def _traced_once(function: Any) -> Any:
+    """Fail if it is traced twice, as `scan` silently does when a carried type changes."""
+    function.__name__ = f"step_{next(_guards)}"  # chex counts by name, and each program has its own
+    return chex.assert_max_traces(function, n=1)
 
 
 def _fold(function: Callable[[Any, Any], Any], carry: Any, items: PyTree, written_out: bool) -> Any:

@@ -8,7 +8,7 @@ import jax
 from fitjax.config import COUNT, RATE, SWITCH, WHOLE
 from fitjax.errors import InputError
 from fitjax.models.dense import dense, read_widths
-from fitjax.models.layers import Conv, Depthwise, max_pool
+from fitjax.models.layers import Conv, Depthwise, Maps, max_pool
 
 GLOROT, HE = nn.initializers.glorot_uniform(), nn.initializers.he_normal()
 USUAL_CHANNELS = (32, 64, 128, 128, 128, 128)
@@ -44,6 +44,7 @@ class CNN(nn.Module):
         for width in usual_channels(x.shape[1:]) if self.hidden is None else self.hidden:
             x = Conv(width, fixed_bias=self.batch_norm, pooled=not self.batch_norm)(x)
             x = nn.relu(max_pool(_normalized(x, train), 2, 2) if self.batch_norm else x)
+            x = Maps(deterministic=not train)(x)
         x = nn.Dropout(0.0, deterministic=not train)(x.reshape(len(x), -1))
         if self.head:
             x = nn.relu(dense(self.head, GLOROT)(x))
@@ -81,6 +82,7 @@ class ResNet(nn.Module):
                 stride = 2 if stage and not block else 1
                 residual = layer(nn.relu(layer(x, width, stride=stride)), width)
                 x = nn.relu(residual + (x if stride == 1 else layer(x, width, 1, stride)))
+            x = Maps(deterministic=not train)(x)
         x = nn.Dropout(0.0, deterministic=not train)(x.mean(axis=(1, 2)))
         return dense(self.outputs or 1, GLOROT)(x)
 
@@ -117,6 +119,7 @@ class MiniXception(nn.Module):
         for width in self.hidden[1:-1]:
             residual = separable(nn.relu(separable(nn.relu(x), width)), width)
             x = max_pool(residual, 3, 2) + Conv(width, size=1, stride=2)(x)
+            x = Maps(deterministic=not train)(x)
         x = nn.relu(separable(x, self.hidden[-1])).mean(axis=(1, 2))
         return dense(self.outputs or 1, GLOROT)(nn.Dropout(0.5, deterministic=not train)(x))
 

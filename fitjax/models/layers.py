@@ -38,6 +38,12 @@ class Conv(nn.Module):
         return y + (jax.lax.stop_gradient(bias) if self.fixed_bias else bias)[None, None, None]
 
 
+class Maps(nn.Dropout):
+    """Marks feature maps for `spatial_dropout` and `layer_noise`. `dropout` passes it over."""
+
+    rate: float = 0.0
+
+
 class Depthwise(nn.Module):
     """A 3x3 convolution of each channel by itself, with no bias."""
 

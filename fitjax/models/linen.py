@@ -9,8 +9,8 @@ from typing import Any
 import flax.linen as nn
 import jax
 
-from fitjax import regularize
-from fitjax.models.model import DropoutRates, Model, Weights, accepted, mode_flags
+from fitjax.models.layers import Maps
+from fitjax.models.model import RECORDED, Layer, Mode, Model, Weights, accepted
 from fitjax.paths import PyTree
 
 _trace_token = jax.make_user_context()
@@ -18,25 +18,25 @@ _fresh_tokens = itertools.count()
 
 
 def from_linen(module: nn.Module) -> Model:
-    def in_mode(train: bool) -> tuple[nn.Module, dict[str, Any]]:
+    def in_mode(mode: Mode) -> tuple[nn.Module, dict[str, Any]]:
         """The module and its call's keywords, since it may take its mode in either place."""
-        keywords = accepted(type(module).__call__, mode_flags(train))
+        keywords = accepted(type(module).__call__, mode.flags)
         fields = {field.name for field in dataclasses.fields(module)} - keywords.keys()
-        changes: Any = {name: on for name, on in mode_flags(train).items() if name in fields}
-        return module.clone(**changes), keywords
+        changes: Any = {name: on for name, on in mode.flags.items() if name in fields}
+        return module.clone(**changes), keywords | mode.keywords(type(module).__call__)
 
     def init(key: jax.Array, inputs: PyTree) -> Weights:
         # Training mode makes every variable, those of training-only branches too.
-        training, keywords = in_mode(True)
-        with _intercepted(lambda path, rate: None):
+        training, keywords = in_mode(Mode(train=True))
+        with _intercepted(Mode(train=True)):
             variables = dict(training.init(key, inputs, **keywords))
         return Weights(variables.pop("params", {}), variables)
 
     def apply(
-        weights: Weights, inputs: PyTree, key: jax.Array, dropout: DropoutRates | None
+        weights: Weights, inputs: PyTree, key: jax.Array, mode: Mode
     ) -> tuple[jax.Array, PyTree, PyTree]:
-        bound, keywords = in_mode(dropout is not None)
-        with _intercepted(dropout):
+        bound, keywords = in_mode(mode)
+        with _intercepted(mode):
             outputs, changed = bound.apply(
                 {"params": weights.params, **weights.state},
                 inputs,
@@ -52,20 +52,22 @@ def from_linen(module: nn.Module) -> Model:
 
 
 @contextlib.contextmanager
-def _intercepted(rates: DropoutRates | None) -> Iterator[None]:
-    """Give stock dropout layers a traced rate, and stock batch norm a mode if it has none."""
+def _intercepted(mode: Mode) -> Iterator[None]:
+    """Replace stock dropout layers, and give stock batch norm a mode if it needs one."""
 
     def intercept(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
         layer = context.module
-        if context.method_name == "__call__":
-            if isinstance(layer, nn.Dropout):
-                return _dropout(layer, rates, *args, **kwargs)
-            if (
-                isinstance(layer, nn.BatchNorm)
-                and layer.use_running_average is None
-                and not args[1:]
-            ):
-                kwargs = {"use_running_average": rates is None, **kwargs}
+        if context.method_name != "__call__":
+            return call(*args, **kwargs)
+        if isinstance(layer, nn.Dropout):
+            return _dropout(layer, mode, *args, **kwargs)
+        if isinstance(layer, nn.BatchNorm):
+            if mode.freezes("/".join(layer.path)):
+                # Flax refuses a mode that is given twice. This layer is a copy, made for the call.
+                object.__setattr__(layer, "use_running_average", None)
+                args, kwargs = args[:1], kwargs | {"use_running_average": True}
+            elif layer.use_running_average is None and not args[1:]:
+                kwargs = {"use_running_average": not mode.train, **kwargs}
         return call(*args, **kwargs)
 
     # The token keeps an inner `nn.jit` from reusing a trace that holds another member's rate.
@@ -75,15 +77,18 @@ def _intercepted(rates: DropoutRates | None) -> Iterator[None]:
 
 def _dropout(
     layer: nn.Dropout,
-    rates: DropoutRates | None,
+    mode: Mode,
     inputs: jax.Array,
     deterministic: bool | None = None,
     rng: jax.Array | None = None,
 ) -> jax.Array:
-    if rates is None or deterministic or layer.deterministic:
+    if mode.noise is None or (mode.train and (deterministic or layer.deterministic)):
         return inputs
-    rate = rates("/".join(layer.path), layer.rate)
-    if rate is None:
-        return inputs
-    key = layer.make_rng(layer.rng_collection) if rng is None else rng
-    return regularize.dropout(key, inputs, rate, layer.broadcast_dims)
+    rate = None if isinstance(layer, Maps) else layer.rate
+    if mode.records and rate is not None:
+        layer.sow("intermediates", RECORDED, inputs)
+    return mode.noise(
+        Layer("/".join(layer.path), rate, tuple(layer.broadcast_dims)),
+        inputs,
+        lambda: layer.make_rng(layer.rng_collection) if rng is None else rng,
+    )

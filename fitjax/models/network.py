@@ -1,7 +1,10 @@
 """`Network`: a user's model, fitted to a task and an input shape, and checked without compiling."""
 
 import dataclasses
+import functools
+import inspect
 import math
+import re
 from collections.abc import Hashable, Mapping
 from typing import Any
 
@@ -12,11 +15,12 @@ import numpy as np
 
 from fitjax import keys
 from fitjax.errors import InputError, listing, unknown
+from fitjax.extension import explained
 from fitjax.fingerprint import equations, fingerprint
 from fitjax.models.built_in import BUILT_IN, completed
 from fitjax.models.dense import MLP, Linear
 from fitjax.models.linen import from_linen
-from fitjax.models.model import Model, Weights
+from fitjax.models.model import RECORDED, Layer, Mode, Model, Weights
 from fitjax.paths import PyTree, by_path
 from fitjax.sparse import as_array
 from fitjax.tasks import Task
@@ -38,6 +42,8 @@ class Network:
         model: Its pure functions, with outputs in the task's shape.
         shapes: Its weights, as shapes and types.
         dropout: Each live dropout layer's own rate, by path.
+        maps: The dropout layers, and the `Maps`, whose input has axes between rows and channels.
+        keywords: The parameters of the model's call.
         activations: The values that one row's forward pass computes.
         products: The multiplications in that pass's matrix products and convolutions.
         convolves: Whether it holds one of XLA's convolutions.
@@ -52,6 +58,8 @@ class Network:
     model: Model = dataclasses.field(compare=False)
     shapes: Weights = dataclasses.field(compare=False)
     dropout: Mapping[str, float] = dataclasses.field(compare=False)
+    maps: tuple[str, ...] = dataclasses.field(compare=False)
+    keywords: frozenset[str] = dataclasses.field(compare=False)
     activations: int = dataclasses.field(compare=False)
     products: int = dataclasses.field(compare=False)
     convolves: bool = dataclasses.field(compare=False)
@@ -76,6 +84,24 @@ class Network:
     def matmul_precision(self) -> Any:
         """A context. GPUs otherwise multiply float32 with ten bits, and members would drift."""
         return jax.default_matmul_precision("highest" if self.precision == "float32" else "default")
+
+    @functools.cached_property
+    def recorded(self) -> list[str]:
+        """The paths of the activations that a penalty can read, those with a row for each row."""
+        found = self._abstractly(Mode(True, lambda layer, x, draw: x, records=True))
+        return [path for path, a in activations_in(found).items() if a.shape[:1] == (TRIAL_ROWS,)]
+
+    @functools.cached_property
+    def sampled(self) -> set[str]:
+        """The dropout layers that it also calls in inference mode, and so can turn on there."""
+        paths = set[str]()
+        self._abstractly(Mode(False, lambda layer, x, draw: paths.add(layer.path) or x))  # type: ignore[func-returns-value]
+        return paths
+
+    def _abstractly(self, mode: Mode) -> PyTree:
+        rows = jax.ShapeDtypeStruct((TRIAL_ROWS, *self.inputs), self.dtype)
+        apply = functools.partial(self.model.apply, mode=mode)
+        return jax.eval_shape(apply, self.shapes, rows, keys.abstract_key())[2]
 
     def input_kernels(self) -> list[str]:
         """The kernels with a row for each input, one of which is the input layer's."""
@@ -120,36 +146,41 @@ def build(
     # A GPU multiplies a dense batch faster than it gathers and scatters a sparse one.
     takes_sparse = type(source) in (Linear, MLP) and jax.default_backend() == "cpu"
     init, apply_raw = _adapt(source)
-    dropout: dict[str, float] = {}
+    dropout, maps, keywords = dict[str, float](), dict[str, None](), set[str]()
 
-    def apply(weights: Weights, inputs: PyTree, key: jax.Array, dropout: Any) -> Any:
+    def apply(weights: Weights, inputs: PyTree, key: jax.Array, mode: Mode) -> Any:
         inputs = inputs if takes_sparse and precision == "float32" else as_array(inputs)
         if precision != "float32":  # Flax's layers compute in the type of what they are given
             params, inputs = _rounded((weights.params, inputs), precision)
             weights = weights._replace(params=params)
-        outputs, state, intermediates = apply_raw(weights, inputs, key, dropout)
+        outputs, state, intermediates = apply_raw(weights, inputs, key, mode)
         rows = len(jax.tree.leaves(inputs)[0])
         return task.shape_outputs(outputs, rows).astype(np.float32), state, intermediates
 
-    def note_rate(path: str, rate: float) -> None:
-        dropout[path] = rate
+    def note_layer(layer: Layer, x: jax.Array, draw: Any) -> jax.Array:
+        if layer.rate is not None:
+            dropout[layer.path] = layer.rate
+        if x.ndim > 2:
+            maps[layer.path] = None
+        return x
+
+    def note_keywords(call: Any) -> dict[str, Any]:
+        keywords.update(inspect.signature(call).parameters)
+        return {}
 
     def trial(key: jax.Array, x: jax.Array) -> tuple[Weights, Any]:
         weights = init(key, x)
-        return weights, [apply(weights, x, key, mode)[:2] for mode in (note_rate, None)]
+        modes = Mode(True, note_layer, note_keywords), Mode()
+        return weights, [apply(weights, x, key, mode)[:2] for mode in modes]
 
-    try:
+    with explained(
+        f"The model fails on {dtype} rows of shape {inputs}. Check that its first layer takes "
+        "those: a category takes one input per level, and an embedding needs the `encoding` "
+        "sequence."
+    ):
         traced, (shapes, _) = jax.make_jaxpr(trial, return_shape=True)(
             keys.abstract_key(), jax.ShapeDtypeStruct((TRIAL_ROWS, *inputs), dtype)
         )
-    except InputError:
-        raise
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"The model fails on {dtype} rows of shape {inputs}: {error} Check that its first "
-            "layer takes those. A category takes one input per level, and an embedding needs the "
-            "`encoding` sequence."
-        ) from error
     if not jax.tree.leaves(shapes.params):
         raise InputError("The model has no trainable weights. Give it at least one layer.")
 
@@ -170,10 +201,20 @@ def build(
         model=Model(init, apply),
         shapes=shapes,
         dropout=dropout,
+        maps=tuple(maps),
+        keywords=frozenset(keywords),
         activations=sum(per_row) // 3,  # the trial runs the model three times
         products=sum(map(_multiplications, operations)) // (3 * TRIAL_ROWS),
         convolves=any(eq.primitive.name == "conv_general_dilated" for eq in operations),
     )
+
+
+def activations_in(intermediates: PyTree) -> dict[str, Any]:
+    """By path. What reaches a dropout layer has that layer's. A repeated call adds its number."""
+    return {
+        re.sub(f"/{RECORDED}(?=(/\\d+)?$)", "", path.removesuffix("/0")): value
+        for path, value in by_path(intermediates).items()
+    }
 
 
 def with_fields(source: Any, changes: Mapping[str, Any]) -> Any:

@@ -10,9 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from fitjax import regularize
 from fitjax.errors import InputError
-from fitjax.models.model import DropoutRates, Model, Weights, accepted, mode_flags
+from fitjax.models.model import RECORDED, Layer, Mode, Model, Weights, accepted
 from fitjax.paths import PyTree
 
 
@@ -40,7 +39,7 @@ def from_nnx(source: Callable[..., nnx.Module] | nnx.Module) -> Model:
         return _split(build(key))[0]
 
     def apply(
-        weights: Weights, inputs: PyTree, key: jax.Array, dropout: DropoutRates | None
+        weights: Weights, inputs: PyTree, key: jax.Array, mode: Mode
     ) -> tuple[jax.Array, PyTree, PyTree]:
         # The module is built anew for its structure; the compiler drops its unused weights.
         build_key, stream_key, call_key, spare_key = jax.random.split(key, 4)
@@ -48,19 +47,22 @@ def from_nnx(source: Callable[..., nnx.Module] | nnx.Module) -> Model:
         nnx.update(module, weights.params)
         nnx.update(module, weights.state)
         _reseed(module, stream_key)
-        if dropout is None:
-            module.eval()
-        else:
-            module.train()
+        module.train() if mode.train else module.eval()
 
         def swap(path: tuple[Any, ...], node: Any) -> Any:
+            name = "/".join(map(str, path))
             if isinstance(node, nnx.Dropout):
-                return _Dropout("/".join(map(str, path)), node, dropout, spare_key)
+                return _Dropout(name, node, mode, spare_key)
+            if isinstance(node, nnx.BatchNorm) and mode.freezes(name):
+                node.use_running_average, node.momentum = (
+                    True,
+                    1.0,
+                )  # its caller may overrule the first
             return node
 
         module = nnx.recursive_map(swap, module)
-        keywords = {**mode_flags(dropout is not None), "rngs": nnx.Rngs(call_key)}
-        outputs = module(inputs, **accepted(module.__call__, keywords))
+        keywords = accepted(module.__call__, {**mode.flags, "rngs": nnx.Rngs(call_key)})
+        outputs = module(inputs, **keywords, **mode.keywords(module.__call__))
         new_weights, intermediates = _split(module)
         return outputs, new_weights.state, intermediates
 
@@ -84,12 +86,9 @@ def _reseed(module: nnx.Module, key: jax.Array) -> None:
 class _Dropout(nnx.Module):
     """Stands in for `nnx.Dropout`, which branches on its rate in Python."""
 
-    def __init__(
-        self, path: str, layer: nnx.Dropout, rates: DropoutRates | None, spare_key: jax.Array
-    ) -> None:
-        self.is_training = rates is not None
-        self.rate_of = nnx.static(lambda: rates(path, layer.rate) if rates else None)
-        self.broadcast_dims = tuple(layer.broadcast_dims)
+    def __init__(self, path: str, layer: nnx.Dropout, mode: Mode, spare_key: jax.Array) -> None:
+        self.layer = nnx.static(Layer(path, layer.rate, tuple(layer.broadcast_dims)))
+        self.mode = nnx.static(mode)
         self.rng_collection = layer.rng_collection
         own = nnx.Rngs(jax.random.fold_in(spare_key, np.uint32(zlib.crc32(path.encode()))))
         self.rngs = nnx.data(own if layer.rngs is None else layer.rngs)
@@ -97,14 +96,13 @@ class _Dropout(nnx.Module):
     def __call__(
         self, inputs: jax.Array, *, deterministic: bool | None = None, rngs: Any = None
     ) -> jax.Array:
-        if deterministic or not self.is_training:
+        if self.mode.noise is None or (self.mode.train and deterministic):
             return inputs
+        if self.mode.records:
+            self.sow(nnx.Intermediate, RECORDED, inputs)
         source = self.rngs if rngs is None else rngs
         if isinstance(source, nnx.Rngs):
             source = source[self.rng_collection]
         # Drawn even if this layer is off, so that the keys of later layers do not depend on that.
         key = source if isinstance(source, jax.Array) else source()
-        rate = self.rate_of()
-        return (
-            inputs if rate is None else regularize.dropout(key, inputs, rate, self.broadcast_dims)
-        )
+        return self.mode.noise(self.layer, inputs, lambda: key)

@@ -14,9 +14,10 @@ over parameter paths to numbers. Chain the transforms in this order:
 """
 
 from fitjax.regularize import augment
-from fitjax.regularize.constraints import max_norm, weight_decay
-from fitjax.regularize.noise import dropout, gaussian_noise
-from fitjax.regularize.penalties import l1, l1_l2, l2, penalty
+from fitjax.regularize.averaging import MeanState, swa
+from fitjax.regularize.constraints import freeze, max_norm, weight_decay
+from fitjax.regularize.noise import dropout, gaussian_dropout, gaussian_noise, spatial_dropout
+from fitjax.regularize.penalties import activity, from_penalty, l1, l1_l2, l2, penalty
 from fitjax.regularize.progress import Plateau, PlateauState, Prechelt, PrecheltState
 from fitjax.regularize.proximal import (
     adam_step_size,
@@ -25,18 +26,24 @@ from fitjax.regularize.proximal import (
     proximal_l1,
     rmsprop_step_size,
 )
+from fitjax.regularize.sharpness import sam
 from fitjax.regularize.stopping import EarlyStopping, StopState
 
 __all__ = [
     "EarlyStopping",
+    "MeanState",
     "Plateau",
     "PlateauState",
     "Prechelt",
     "PrecheltState",
     "StopState",
+    "activity",
     "adam_step_size",
     "augment",
     "dropout",
+    "freeze",
+    "from_penalty",
+    "gaussian_dropout",
     "gaussian_noise",
     "group_l1",
     "group_penalty",
@@ -47,5 +54,8 @@ __all__ = [
     "penalty",
     "proximal_l1",
     "rmsprop_step_size",
+    "sam",
+    "spatial_dropout",
+    "swa",
     "weight_decay",
 ]

@@ -1,5 +1,7 @@
 """Transforms that act on the weights themselves. Chain them after the optimiser."""
 
+from collections.abc import Iterable
+
 import jax
 import jax.numpy as jnp
 import optax
@@ -31,3 +33,8 @@ def max_norm(radius: Strength) -> optax.GradientTransformation:
         return step - excess * stepped
 
     return per_weight(project, radius)
+
+
+def freeze(globs: Iterable[str]) -> optax.GradientTransformation:
+    """Keep the weights whose paths match as they are. Chain it last, so that nothing moves them."""
+    return per_weight(lambda _, step, w: jnp.zeros_like(step), dict.fromkeys(globs, 0.0))

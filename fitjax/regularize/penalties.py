@@ -62,3 +62,19 @@ def penalty(params: PyTree, *, l1: Strength = 0.0, l2: Strength = 0.0) -> jax.Ar
         for path, value in strengths_by_path(strength, params).items():
             total += value * size(weights[path]).sum(dtype=jnp.float32)
     return total
+
+
+def from_penalty(function: Callable[[PyTree], jax.Array]) -> optax.GradientTransformation:
+    """Add the gradient of any penalty on the weights. Chain it before the optimiser."""
+    return optax.stateless(lambda grads, params: optax.tree.add(grads, jax.grad(function)(params)))
+
+
+def activity(activations: jax.Array, *, l1: ArrayLike = 0.0, l2: ArrayLike = 0.0) -> jax.Array:
+    """For each row, `l1 * sum|a| + l2 * sum a^2`. Keras adds its mean over the rows to the loss.
+
+    >>> activity(jnp.array([[3.0, -4.0], [0.0, 1.0]]), l1=1.0).tolist()
+    [7.0, 1.0]
+    """
+    values = activations.reshape(len(activations), -1).astype(jnp.float32)
+    # Not `abs`, whose gradient JAX takes to be 1 at 0.
+    return (l1 * jnp.sign(values) * values + l2 * values**2).sum(axis=1)

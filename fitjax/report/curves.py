@@ -39,7 +39,7 @@ def side_by_side(results: Mapping[str, Any], panels: Sequence[Panel]) -> Figure:
 
 
 def _loss_name(results: Mapping[str, Any]) -> str:
-    return "log loss" if results["classes"] else "mean squared error"
+    return {"regression": "mean squared error", "custom": "loss"}.get(results["task"], "log loss")
 
 
 def _draw(axes: Axes, panel: Panel, panels: Sequence[Panel], ylabel: str) -> None:

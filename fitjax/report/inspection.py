@@ -14,7 +14,9 @@ Exhibit = Mapping[str, Any]
 
 def charts(results: Exhibit, exhibits: Exhibit) -> Iterator[Chart]:
     if predictions := exhibits["predictions"]:
-        makers = (_confusion, _calibration) if results["classes"] else (_agreement, _residuals)
+        makers = (
+            (_confusion, _calibration) if "classes" in predictions else (_agreement, _residuals)
+        )
         yield from (make(results, predictions) for make in makers)
     weights = exhibits["weights"] or {}
     if weights.get("layers"):
@@ -24,7 +26,9 @@ def charts(results: Exhibit, exhibits: Exhibit) -> Iterator[Chart]:
 
 
 def _rows(predictions: Exhibit) -> str:
-    return f"{predictions['rows']:,} {predictions['part']} rows"
+    count = predictions.get("targets", 1)
+    several = f", with all {count} targets pooled" * (count > 1)
+    return f"{predictions['rows']:,} {predictions['part']} rows{several}"
 
 
 def _confusion(results: Exhibit, predictions: Exhibit) -> Chart:
@@ -58,7 +62,7 @@ def _confusion(results: Exhibit, predictions: Exhibit) -> Chart:
 
 def _calibration(results: Exhibit, predictions: Exhibit) -> Chart:
     said, was, rows = np.transpose(predictions["calibration"])
-    is_binary = results["task"] == "binary"
+    is_binary = results["task"] != "multiclass"
     figure, axes = style.panel(
         f"predicted probability of {style.label(predictions['classes'][-1])}"
         if is_binary
@@ -80,7 +84,7 @@ def _calibration(results: Exhibit, predictions: Exhibit) -> Chart:
 
 def _agreement(results: Exhibit, predictions: Exhibit) -> Chart:
     predicted, actual = (np.array(predictions[name]) for name in ("predicted", "actual"))
-    target = results["target"]
+    target = results["target"] if predictions.get("targets", 1) == 1 else "value, standardised"
     figure, axes = style.panel("predicted", "true" if target.isdigit() else f"true {target}")
     axes.plot(predicted, actual, ".", color=style.BLUE, alpha=0.45, mew=0, ms=7)
     axes.axline((actual.mean(), actual.mean()), slope=1, color=style.GREY, ls="--", lw=1)

@@ -20,7 +20,7 @@ CHECKS = {
 def data(results: Results) -> str:
     categories, classes = len(results["categories"]), results["classes"]
     kinds = f" ({categories} categorical)" if categories else ""
-    task = f"{results['task']}: {listing(classes, 8)}" if classes else "regression"
+    task = f"{results['task']}: {listing(classes, 8)}" if classes else results["task"]
     inputs, target = results["inputs"], f"Target {results['target']!r} ({task})."
     if inputs["kind"] == "images":
         return f"{results['rows']:,} images of {' x '.join(map(str, inputs['shape']))}. {target}"

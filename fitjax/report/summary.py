@@ -34,8 +34,8 @@ class Table(NamedTuple):
 def summary_table(results: Results, most: int | None = None, one_name: bool = False) -> Table:
     """At most `most` rows and the baseline. With `one_name`, a row's settings share a column."""
     metric, rows = results["metric"], results["summary"]
-    other = "loss" if metric != "loss" else "accuracy" if results["classes"] else "r2"
-    extra = ["bias", "variance"] if results["resampled"] else [other]
+    others = [m for m in ("loss", "accuracy", "r2") if m != metric and m in results["validation"]]
+    extra = ["bias", "variance"] if results["resampled"] else others[:1]
     columns, compares = results["columns"], len(rows) > 1
     scale = results["validation"][metric]  # one number of decimals, so that the points line up
 
