@@ -1,12 +1,13 @@
 """Paths on a disk or in a bucket, writing files whole, and values as JSON."""
 
+import contextlib
 import json
 import math
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, BinaryIO, cast
 
 from fitjax.errors import InputError
 
@@ -42,16 +43,24 @@ def write(path: Path, content: bytes | memoryview) -> None:
     if is_in_bucket(path):  # an object appears only once it is whole
         path.write_bytes(content)
         return
+    with writing(path) as file:
+        file.write(content)
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` if the block ends well."""
     partial = path.with_name(f".{path.name}.partial")
     try:
         with partial.open("wb") as file:
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(file.fileno())  # else a power cut could leave the new name on an empty file
         partial.replace(path)
     except OSError as error:
-        partial.unlink(missing_ok=True)
         raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def write_asked(asked: str | os.PathLike[str], content: bytes) -> Path:

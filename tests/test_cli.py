@@ -85,7 +85,7 @@ options = dict(jax.config.values)
 assert options.items() <= jax.config.values.items()
 jax.config.update("jax_num_cpu_devices", 2)  # raises once a back end has started
 fj.cross_validate(fj.Linear(), [[0.0], [1.0]] * 9, [0, 1] * 9, epochs=1).summary()
-heavy = {"duckdb", "jinja2", "matplotlib", "optuna", "orbax.checkpoint", "sklearn"}
+heavy = {"jinja2", "matplotlib", "optuna", "orbax.checkpoint", "sklearn"}
 assert not heavy & sys.modules.keys()
 """
     process = python("-c", script)

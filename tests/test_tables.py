@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,8 @@ from sklearn import datasets
 from sklearn.utils import Bunch
 
 import fitjax as fj
+from fitjax import cli
+from fitjax.data import lines
 from fitjax.data.columns import find_levels
 from fitjax.data.layout import fit_layout
 from fitjax.data.readers import read_source
@@ -41,6 +44,19 @@ FORMS = {
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
     "cp1252": CLEAN.encode("cp1252"),
+    "utf-16 with no mark": CLEAN.encode("utf-16-le"),
+    "utf-16 with tabs": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+    "no last newline": CLEAN.rstrip(),
+    "all quoted": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN),
+    "all in single quotes": re.sub(r"[^,\n]+", r"'\g<0>'", CLEAN),
+    "a space before quotes": CLEAN.replace(",", ", ").replace("1250.75", '"1,250.75"'),
+    "a separator in single quotes": CLEAN.replace("1250.75", "'1,250.75'"),
+    "spaces around names": CLEAN.replace("price", " price ").replace("yes", " yes"),
+    "european thousands": CLEAN.replace(",", ";").replace(".", ",").replace("1250", "1.250"),
+    "percent": CLEAN.replace("2.5", "2.5%").replace("-0.5", "\u22120.5 %"),
+    "an accountant's minus": CLEAN.replace("-0.5", "(€0.50)"),
+    "Excel's separator line": "sep=;\n" + CLEAN.replace(",", ";"),
+    **{f"missing as {word}": CLEAN.replace(",,", f",{word},") for word in ("NA", "N/A", "null")},
 }
 
 
@@ -59,9 +75,141 @@ def assert_is_clean_table(data):
     assert data.labels.tolist() == ["yes", "no", "yes", "no"]
 
 
+@pytest.mark.filterwarnings("ignore:The file was read as")
 @pytest.mark.parametrize("form", FORMS)
 def test_a_saved_form_gives_the_clean_table(tmp_path, form):
     assert_is_clean_table(read(tmp_path, FORMS[form]))
+
+
+def test_workbooks_and_json_give_the_clean_table(tmp_path):
+    frame = pd.read_csv(io.StringIO(CLEAN))
+    for name, by_line in (("t.jsonl", True), ("t.json", False)):
+        assert_is_clean_table(read(tmp_path, frame.to_json(orient="records", lines=by_line), name))
+    with pytest.raises(fj.InputError, match=r"Line 2 .* is not JSON"):
+        read(tmp_path, '{"a": 1}\n{"a": \n', "t.jsonl")
+
+    with pd.ExcelWriter(path := tmp_path / "t.xlsx") as book:
+        pd.DataFrame(["A note"]).to_excel(book, sheet_name="Note", index=False, header=False)
+        frame.to_excel(book, sheet_name="Prices", index=False, startrow=3, startcol=1)
+        book.sheets["Prices"]["B1"] = "Prices, 2024"
+    assert_is_clean_table(fj.load_data(path))
+    with pd.ExcelWriter(path, mode="a") as book:
+        frame.head(2).to_excel(book, sheet_name="Old")
+    with pytest.raises(fj.InputError, match=r"Prices, Old\. Name one as `sheet`"):
+        fj.load_data(path)
+    assert_is_clean_table(fj.load_data(path, sheet="prices"))
+
+
+@pytest.mark.parametrize(
+    ("charset", "words"),
+    [
+        ("cp1252", ["año", "crème", "£5 fee"]),
+        ("cp1251", ["город", "Москва", "Казань"]),
+        ("cp1253", ["πόλη", "Αθήνα", "Πάτρα"]),
+        ("cp932", ["都市", "東京です", "おおさか"]),
+    ],
+)
+def test_a_code_page_is_read_named_and_remembered(tmp_path, charset, words):
+    name, *levels = words
+    text = f"x,{name},y\n" + "".join(f"{i}.5,{levels[i % 2]},{levels[i % 2]}\n" for i in range(6))
+    with pytest.warns(fj.DataWarning, match=f"read as {charset}"):
+        data = read(tmp_path, text.encode(charset), f"{name}.csv")
+    assert (list(data.inputs), set(data.task.classes)) == (["x", name], set(levels))
+    (tmp_path / "new.csv").write_bytes(f"1.5,{levels[0][:1]}\n".encode(charset))
+    assert read_source(tmp_path / "new.csv", like=data.schema).inputs[1][0] == levels[0][:1]
+    polish = "x,y\n1,Łódź\n2,a\n".encode("cp1250")
+    assert read(tmp_path, polish, charset="Windows-1250").labels[0] == "Łódź"
+
+
+def test_what_comes_late_in_a_long_file_counts(tmp_path, monkeypatch):
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 2**16)
+    rows = "".join(f'{i},{i % 7},"two\r\nlines",{i % 2}\r\n' for i in range(50_000))
+    head = "a,b,note,y\r\n" + rows
+    with pytest.warns(fj.DataWarning):
+        data = read(tmp_path, f"{head}1.5, ?,Köln,1\r\n".encode("cp1252"))
+    assert (len(data), data.inputs.a.iloc[-1], data.inputs.note.iloc[-1]) == (50_001, 1.5, "Köln")
+    assert_array_equal(data.inputs.b, [*np.arange(50_000) % 7, np.nan])
+    assert set(data.inputs.note) == {"two\nlines", "Köln"}
+    for late, message in [
+        ("1,1O,a,1", "'b' .* row 50001 has '1O'"),
+        ("1,2,a", "Line 100002 .* 4 cells"),
+        ('1,2,a,"1\n1,2,a,1', "Line 100002 .* quote"),
+        ('1,2,"a,1\n1,2,"b,1', "Line 100002 .* quote"),
+    ]:
+        with pytest.raises(fj.InputError, match=message):
+            read(tmp_path, head + late)
+
+
+def test_one_column_settles_the_decimal_mark_of_another(tmp_path):
+    german = read(tmp_path, "a;b;y\n1.250;0,5;u\n950;1,25;v\n")
+    assert german.inputs.a.tolist() == [1250, 950]
+    assert read(tmp_path, 'a,b,y\n"1,250",0.5,u\n950,1.25,v\n').inputs.a.tolist() == [1250, 950]
+    for row, expected in (
+        ("1.500;2", [1500, 2]),
+        ("1.5;2", [1.5, 2]),
+        ('"1,500";0.25', [1500, 0.25]),
+    ):
+        (tmp_path / "new.csv").write_text(f"a;b\n{row}\n")
+        new = read_source(tmp_path / "new.csv", like=german.schema).inputs
+        assert german.schema.conform(new).iloc[0].tolist() == expected
+
+
+def test_answers_are_numbers_and_levels_that_look_missing_are_kept(tmp_path):
+    data = read(
+        tmp_path,
+        "a,b,c,tick,region,fee,job,y\n"
+        "yes,TRUE,Yes,1,NA,None,?,Yes\nNo,false,No,,EU,Low,cook,no\n"
+        "?,True,None,1,APAC,High,NA,YES\nYES,,Yes,,NA,None,N/A,Yes\n",
+    )
+    assert_array_equal(data.inputs[["a", "b"]].T, [[1, 0, np.nan, 1], [1, 0, 1, np.nan]])
+    assert data.task.classes == ("Yes", "no")
+    assert fit_layout(data, np.arange(4))[0].levels == {
+        "c": ("no", "none", "yes"),
+        "tick": ("1",),
+        "region": ("apac", "eu", "na"),
+        "fee": ("high", "low", "none"),
+        "job": ("cook",),
+    }
+
+
+def test_codes_keep_their_zeros_and_long_ids_their_digits(tmp_path):
+    text = "zip,who,y\n007,90071992547409921,a\n7,90071992547409922,b\n"
+    data = read(tmp_path, text, categorical="zip", groups="who")
+    assert (data.inputs.zip.tolist(), data.roles["groups"].tolist()) == (["007", "7"], [0, 1])
+
+
+def test_a_column_of_50000_categories_takes_100_inputs():
+    frame = pd.DataFrame({"shop": [f"s{i % 50_000}" for i in range(150_000)], "y": [0, 1] * 75_000})
+    layout, encoded = fit_layout(fj.load_data(frame), np.arange(150_000))
+    assert (layout.shape(), encoded.codes.nbytes) == ((100,), 150_000)
+
+
+def test_predictions_line_up_with_a_file_that_is_read_in_parts(tmp_path, monkeypatch, capsys):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"id": [f"{i:05}" for i in range(3000)], "a": rng.normal(size=3000)})
+    frame["y"] = frame.a * 2
+    frame.to_csv(path := tmp_path / "rows.csv", index=False)
+    run = fj.fit(fj.Linear(), path, epochs=1, out=tmp_path / "run")
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 2**14)
+    command = [
+        "predict",
+        str(run.path),
+        str(path),
+        "--id",
+        "ID",
+        "--output",
+        str(tmp_path / "out.csv"),
+    ]
+    assert cli.main(command) == 0
+    found = pd.read_csv(tmp_path / "out.csv", dtype={"id": str})
+    assert found.id.tolist() == frame.id.tolist()
+    assert_allclose(found.prediction, run.predict(frame), rtol=1e-5, atol=1e-6)
+
+    path.write_text(path.read_text() + "x,oops,1\n")
+    assert cli.main(command) == 2
+    done, row = re.search(r"After row ([\d,]+).* row (\d+)", capsys.readouterr().err).groups()
+    assert int(done.replace(",", "")) + int(row) == 3001
+    assert len(pd.read_csv(tmp_path / "out.csv")) == 3000  # the earlier file is whole
 
 
 def test_gzip_parquet_and_frames_give_the_clean_table(tmp_path):
@@ -131,7 +279,11 @@ def test_the_task_follows_from_the_labels(labels, task, kind):
         (HEADER, "no rows"),
         ("", "no rows"),
         (bytes(range(256)) * 9, "not a text table"),
+        (np.random.default_rng(0).bytes(5000), "not a text table"),
+        ("a,y\n" + "".join(f"{i}.5,name {i}\n" for i in range(50)), "nearly one a row"),
+        ("a," * 100_001 + "\n" + "1," * 100_001, "over 100,000 columns"),
     ],
+    ids=lambda value: repr(value)[:30],
 )
 def test_a_table_that_cannot_be_trusted_is_refused(tmp_path, content, message):
     with pytest.raises(fj.InputError, match=message):

@@ -102,7 +102,7 @@ def _flag(name: str, value: Any) -> list[str]:
         words = [entry(*item) for item in value.items()]
     elif name in ("seeds", "values") and isinstance(value, list | tuple):
         words = [word(value)]
-    elif isinstance(value, list | tuple) and name not in (*DEFAULTS, "grid"):
+    elif isinstance(value, list | tuple) and (name == "freeze" or name not in (*DEFAULTS, "grid")):
         words = list(map(word, value))
     else:
         words = [word(value)]

@@ -72,7 +72,8 @@ def _telltales(problem: Problem) -> dict[str, float]:
     found = checks.telltales(
         np.hstack(examples.inputs.take(rows)[:2]), examples.targets[rows], examples.task
     )
-    return {examples.layout.features[i]: found[i] for i in sorted(found, key=lambda i: -found[i])}
+    names = [*(name for name, _ in examples.layout.numbers), *examples.layout.levels]
+    return {names[i]: found[i] for i in sorted(found, key=lambda i: -found[i])}
 
 
 def _imbalance(problem: Problem) -> Iterator[str]:

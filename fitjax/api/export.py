@@ -10,6 +10,7 @@ import numpy as np
 from fitjax import files
 from fitjax.api import storage
 from fitjax.api.run import Run
+from fitjax.data.dates import DATE_RULE
 from fitjax.data.layout import FIRST_WORD, Encoded, Layout
 from fitjax.data.scaler import Scaler
 from fitjax.data.text import WORD_RULE
@@ -70,8 +71,9 @@ def _inputs(layout: Layout, places: np.ndarray) -> dict[str, dict[str, Any]]:
 
     if layout.white:
         found["images"] = part("float32", layout.shape(), f"Pixels from 0 to {layout.white:g}.")
-    elif columns := schema.named("number"):
+    elif columns := [f"{name}: {part}" if part else name for name, part in layout.numbers]:
         meaning = "Unscaled, and NaN where missing. Subtract `subtract` before rounding to float32."
+        meaning += f" {DATE_RULE}" * bool(layout.cycles)
         found["numbers"] = part(
             "float32",
             schema.shape or (len(columns),),

@@ -188,6 +188,7 @@ class Problem:
             "unlabelled_rows": int((~self.data.labelled).sum()),
             "features": list(layout.schema.features),
             "categories": list(layout.levels),
+            "dates": list(layout.cycles),
             "inputs": layout.describe(),
             "left_out": dict(layout.left_out),
             "warnings": self.notes,

@@ -23,6 +23,7 @@ from fitjax.data.layout import Layout
 from fitjax.data.loading import read_like
 from fitjax.data.readers import read_source
 from fitjax.data.scaler import Scaler
+from fitjax.data.source import read_format
 from fitjax.engine import program
 from fitjax.engine.evaluate import PART
 from fitjax.engine.hyper import dropout_rates
@@ -123,13 +124,16 @@ class Run(Reported):
         """The features that `group_l1` or proximal `l1` cut off from the model."""
         return self.results.get("removed_features", [])
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The user's own labels, or values in the target's units: `(n,)`, or `(n, targets)`."""
-        return self.task.predictions(self.outputs(X))
+    def predict(self, X: Any, **format: Any) -> np.ndarray:
+        """The user's own labels, or values in the target's units: `(n,)`, or `(n, targets)`.
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+        `format` is any of `header`, `separator`, `decimal`, `charset` and `sheet`, for a file.
+        """
+        return self.task.predictions(self.outputs(X, **format))
+
+    def predict_proba(self, X: Any, **format: Any) -> np.ndarray:
         """Probabilities with shape `(n, classes)`, or `(n, labels)` for a multilabel task."""
-        return self.task.probabilities(self.outputs(X))
+        return self.task.probabilities(self.outputs(X, **format))
 
     def sample(self, X: Any, samples: int = 30) -> np.ndarray:
         """Monte Carlo dropout: `predict_proba`, or for regression `predict`, with dropout on.
@@ -141,16 +145,16 @@ class Run(Reported):
         outputs = self._raw_outputs(self._read(X), samples) / self.temperature
         return (self.task.probabilities if self.task.has_logits else self.task.predictions)(outputs)
 
-    def evaluate(self, X: Any, y: Any = None) -> dict[str, float]:
+    def evaluate(self, X: Any, y: Any = None, **format: Any) -> dict[str, float]:
         """The loss and every metric. Without `y`, the labels are the target column of `X`."""
-        inputs, labels = read_like(self.layout.schema, X, y)
+        inputs, labels = read_like(self.layout.schema, X, y, read_format(**format))
         return self.task.score(
             self._outputs(inputs), encode_labels(labels, self.task), self.metrics
         )
 
-    def outputs(self, X: Any) -> np.ndarray:
+    def outputs(self, X: Any, **format: Any) -> np.ndarray:
         """The logits, or the predictions less `task.origin`."""
-        return self._outputs(self._read(X))
+        return self._outputs(self._read(X, **format))
 
     def transform(self, X: Any) -> Any:
         """Rows as the model itself gets them: imputed, scaled and one-hot.
@@ -215,10 +219,10 @@ class Run(Reported):
     def _weights(self) -> Weights:
         return stacked([outcome.weights for outcome in self.outcomes])
 
-    def _read(self, X: Any) -> Inputs:
-        return self.layout.schema.conform(
-            X.inputs if isinstance(X, Dataset) else read_source(X, like=self.layout.schema).inputs
-        )
+    def _read(self, X: Any, **format: Any) -> Inputs:
+        schema, given = self.layout.schema, read_format(**format)
+        inputs = X.inputs if isinstance(X, Dataset) else read_source(X, given, schema).inputs
+        return schema.conform(inputs, given.decimal)
 
     def _outputs(self, inputs: Inputs) -> np.ndarray:
         return self.task.average(self._raw_outputs(inputs) / self.temperature)

@@ -18,7 +18,8 @@ from typing import Any
 
 import fitjax as fj
 from fitjax import files
-from fitjax.cli.options import COMMANDS, HARDWARE, parse, with_imports
+from fitjax.cli.flags import COMMANDS, FORMAT, HARDWARE
+from fitjax.cli.options import parse, with_imports
 from fitjax.errors import DataWarning, InputError, TrainingError, unknown
 from fitjax.wording import printable
 
@@ -51,8 +52,12 @@ def main(argv: Sequence[str] | None = None) -> int:
                 "evaluate": _evaluate,
                 "diagnose": _diagnose,
                 "report": _report,
+                "export": _export,
             }
             return others.get(command, _train)(command, options)
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return 128 + signal.SIGPIPE
     except (InputError, TrainingError, OSError) as error:
         print(f"fitjax: {error}", file=sys.stderr)
         return BAD_INPUT if isinstance(error, InputError) else FAILED
@@ -88,7 +93,9 @@ def _train(command: str, options: dict[str, Any]) -> int:
         fj.connect(**joining)
     as_json, out, source = options.pop("json", False), options.pop("out", None), options.pop("data")
     call = Call(command, dict(options), source, in_shell=True)
-    data = fj.load_data(source, **{k: options.pop(k) for k in DATA_KEYWORDS if k in options})
+    reading = with_imports({k: options.pop(k) for k in DATA_KEYWORDS if k in options}, _import)
+    data = fj.load_data(source, **reading)
+    callbacks = _callbacks(options)
     for note in data.notes:
         print(f"fitjax: {printable(note)}", file=sys.stderr)
     if out is None:
@@ -102,7 +109,9 @@ def _train(command: str, options: dict[str, Any]) -> int:
 
     function = getattr(fj, "cross_validate" if command == "cv" else command)
     with _plans_printed(), _among_hosts():
-        folder = function(_model(own) if own else None, data, out=out, call=call, **options).path
+        folder = function(
+            _model(own) if own else None, data, out=out, call=call, callbacks=callbacks, **options
+        ).path
     results = Saved(folder).results
     status = FAILED if results.get("shipped", results)["status"] == "diverged" else 0
     if not hosts.is_first():
@@ -115,6 +124,17 @@ def _train(command: str, options: dict[str, Any]) -> int:
     if as_json:
         sys.stdout.write((folder / "results.json").read_text())
     return status
+
+
+def _callbacks(options: dict[str, Any]) -> list[Any]:
+    """Taken out of the options, since logging is no part of a run."""
+    own = options.pop("callbacks", [])
+    found = [_import(str(name)) for name in (own if isinstance(own, list) else [own])]
+    if "tensorboard" in options:
+        found.append(fj.trackers.TensorBoard(options.pop("tensorboard")))
+    if "wandb" in options:
+        found.append(fj.trackers.WandB(project=options.pop("wandb"), config=dict(options)))
+    return found
 
 
 @contextlib.contextmanager
@@ -192,10 +212,7 @@ def _report(command: str, options: dict[str, Any]) -> int:
 
 
 def _predict(command: str, options: dict[str, Any]) -> int:
-    import numpy as np
-    import pandas as pd
-
-    from fitjax.data.readers import read_source
+    from fitjax.api.predictions import prediction_tables
     from fitjax.report.tables import csv_bytes
 
     output = Path(options["output"]).expanduser() if "output" in options else None
@@ -203,35 +220,38 @@ def _predict(command: str, options: dict[str, Any]) -> int:
         raise InputError(f"Cannot write {output}. Give `--output` a file in a folder that exists.")
     if output and output.resolve() == Path(options["data"]).expanduser().resolve():
         raise InputError(f"The predictions would replace {output}. Give `--output` another name.")
-    run = _load(options)
-    source = read_source(options["data"], like=run.layout.schema)
-    outputs = run.outputs(source.inputs)
-    columns = {"prediction": run.task.predictions(outputs)}
-    if run.task.classes:
-        names = [f"probability_{label}" for label in run.task.classes]
-        columns |= zip(names, run.task.probabilities(outputs).T, strict=True)
-    if source.files:
-        columns["file"] = np.array(source.files)
-    table = csv_bytes(pd.DataFrame(columns))
-    if output:
-        files.write(output, table)
-    else:
-        sys.stdout.buffer.write(table)
+    tables = prediction_tables(
+        _load(options), options["data"], options.get("id", ()), _format(options)
+    )
+    with files.writing(output) if output else contextlib.nullcontext(sys.stdout.buffer) as file:
+        for number, table in enumerate(tables):
+            file.write(csv_bytes(table, with_header=not number))
     return 0
 
 
 def _evaluate(command: str, options: dict[str, Any]) -> int:
     from fitjax.report import sentences
 
-    scores = _load(options).evaluate(options["data"])
+    scores = _load(options).evaluate(options["data"], **_format(options))
     print(files.json_text(scores).strip() if options.get("json") else sentences.scores(scores))
     return 0
+
+
+def _export(command: str, options: dict[str, Any]) -> int:
+    print(_load(options).export(options.get("output", files.path_of(options["run"]) / "export")))
+    return 0
+
+
+def _format(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: options[name] for name in FORMAT if name in options}
 
 
 def _load(options: dict[str, Any]) -> "fj.Run":
     _use_compilation_cache()
     return fj.load(
-        options["run"], _model(options["model.name"]) if "model.name" in options else None
+        options["run"],
+        _model(options["model.name"]) if "model.name" in options else None,
+        task=_import(options["task"]) if "task" in options else None,
     )
 
 

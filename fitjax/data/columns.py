@@ -1,5 +1,6 @@
 """What a column means: numbers, categories, or an id that says nothing about its row."""
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -7,12 +8,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from fitjax.errors import InputError, unknown
 
 MISSING_WORDS = ("", "?", "-", "na", "n/a", "#n/a", "nan", "null", "none")
+PLAINLY_MISSING = ["", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL"]
+YES_OR_NO = {"no": "0", "yes": "1", "false": "0", "true": "1"}
+PLAIN_NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9]\d{0,14})(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?")
 TYPO_SHARE = 0.05  # up to this share of words, a column is numbers with mistakes in it
-SIGNS = "[%$€£¥ \u00a0\u202f']"
+SIGNS = "[%$€£¥₹₩₽₺ \u00a0\u202f']"
 WITH_POINT = r"[-+]?(?:(?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|[-+]?inf"
 WITH_COMMA = r"[-+]?(?:(?:[1-9]\d{0,2}(?:\.\d{3})+|\d+)(?:,\d*)?|,\d+)(?:e[-+]?\d+)?|[-+]?inf"
 ID_NAME = re.compile(r"(?i:^(index|row|unnamed: \d+)$|(^|[\W_])(id|uuid)$)|[a-z](Id|ID)$")
@@ -25,11 +31,49 @@ def is_missing_word(cell: str) -> bool:
 
 def is_number_word(cell: str) -> bool:
     return bool(
-        re.fullmatch(
+        PLAIN_NUMBER.fullmatch(cell)
+        or re.fullmatch(
             f"{WITH_POINT}|{WITH_COMMA}",
             re.sub(SIGNS, "", unicodedata.normalize("NFKC", cell).lower()),
         )
     )
+
+
+def are_plain_numbers(cells: Sequence[str]) -> bool:
+    """Whether floats would hold all that these say, as they would not of 007 or of a long id."""
+    present = [cell for cell in cells if cell not in PLAINLY_MISSING]
+    return bool(present) and all(map(PLAIN_NUMBER.fullmatch, present))
+
+
+def plain_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """As floats, by the quickest way, if each is a plain number or missing. Else as they are."""
+    text = pc.utf8_trim_whitespace(cells)
+    text = pc.if_else(pc.is_in(text, pa.array(PLAINLY_MISSING, text.type)), None, text)
+    try:
+        return text.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return cells
+
+
+def decimal_shown(cells: Iterable[str]) -> str | None:
+    """The decimal mark that some of these numbers need, if none needs the other."""
+    text = pd.Series([cell for cell in cells if "," in cell or "." in cell], dtype="str")
+    fits = _fits(_tidied(text))
+    marks = [mark for mark, other in (".,", ",.") if (fits[mark] & ~fits[other]).any()]
+    return marks[0] if len(marks) == 1 else None
+
+
+def decimal_of(frame: pd.DataFrame, usual: str | None = None) -> str | None:
+    """What a table's columns of numbers show, for those that leave it open. Else `usual`."""
+    some = frame.iloc[:: max(len(frame) * frame.shape[1] // 50_000, 1)]
+    each = [
+        c.dropna().astype("str") for _, c in some.items() if pd.api.types.infer_dtype(c) == "string"
+    ]
+    if usual != "," and not any(cells.str.contains(",").any() for cells in each):
+        return usual
+    numbers = [cells for cells in each if cells.head(20).map(is_number_word).mean() > 0.5]
+    has_fractions = (some.select_dtypes("float") % 1 > 0).any(axis=None)
+    return decimal_shown(itertools.chain(*numbers)) or ("." if has_fractions else usual)
 
 
 def find_column(name: Any, columns: Iterable[str]) -> str:
@@ -45,11 +89,17 @@ def find_column(name: Any, columns: Iterable[str]) -> str:
 
 
 def interpret(cells: pd.Series, decimal: str | None = None) -> pd.Series:
-    """Numbers if the cells are numbers, else categories."""
+    """Numbers if the cells are numbers, or yes and no. Else categories."""
     if isinstance(cells.dtype, pd.CategoricalDtype):
         return as_categories(cells)
-    numbers, is_word = _read_numbers(cells, decimal)
-    if is_word.sum() > min(max(1, TYPO_SHARE * numbers.count()), numbers.count() / 2):
+    numbers, is_word = _read_numbers(cells, decimal, with_answers=False)
+    if is_word.any() and numbers.dropna().isin([0, 1]).all():
+        answers, is_other = _read_numbers(cells, decimal)
+        if not (is_other.any() or cells.astype("str").str.fullmatch("(?i) *none *").any()):
+            return answers
+    if is_word.any() and is_word.sum() > min(
+        max(1, TYPO_SHARE * numbers.count()), numbers.count() / 2
+    ):
         return as_categories(cells)
     return _checked(cells, numbers, is_word)
 
@@ -63,6 +113,15 @@ def as_categories(cells: pd.Series) -> pd.Series:
     """Text with no space around it, and NaN for empty cells. `3.0` is spelled `3`."""
     text = cells.astype("str").str.strip().str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
     return text.mask(text == "")
+
+
+def is_missing_level(categories: pd.Series) -> pd.Series:
+    """`None` is a usual level, and so is `NA` among other codes in capitals."""
+    spellings = pd.Series(categories.dropna().unique(), dtype="str")
+    is_missing = spellings.str.lower().isin(["?", "n/a", "#n/a", "nan", "null", "na"])
+    if spellings[~is_missing].str.fullmatch("[A-Z]{2,4}").mean() >= 0.5:
+        is_missing &= spellings != "NA"
+    return categories.isna() | categories.isin(spellings[is_missing])
 
 
 def level_keys(categories: pd.Series) -> pd.Series:
@@ -87,10 +146,10 @@ def find_levels(values: pd.Series, levels: Sequence[Any]) -> np.ndarray:
 
 def is_id(values: pd.Series) -> bool:
     """Whether a column mostly names its rows: near-unique text, a row counter, or a named id."""
-    present = values.dropna()
     is_number = pd.api.types.is_numeric_dtype(values)
-    if is_number and not (present % 1 == 0).all():
+    if is_number and any((some % 1 > 0).any() for some in (values.iloc[:100], values)):
         return False
+    present = values.dropna()
     distinct = present.nunique()
     near_unique = distinct > len(present) / 2
     if ID_NAME.search(str(values.name)) and near_unique:
@@ -104,39 +163,66 @@ def is_id(values: pd.Series) -> bool:
     return bool(counts_rows and (0 <= present.min() <= 10 or distinct > 300))
 
 
-def _read_numbers(cells: pd.Series, decimal: str | None) -> tuple[pd.Series, pd.Series]:
-    """The cells as floats, and which of them are neither a number nor missing."""
-    no_words = pd.Series(False, cells.index)
+def _read_numbers(
+    cells: pd.Series, decimal: str | None, with_answers: bool = True
+) -> tuple[pd.Series, np.ndarray]:
+    """The cells as floats, and which of them are neither a number nor missing.
+
+    `decimal` counts only where the column reads as well with either mark.
+    """
+    no_words = np.zeros(len(cells), bool)
     if pd.api.types.is_datetime64_any_dtype(cells):
         return (cells - pd.Timestamp(0, tz=cells.dt.tz)) / pd.Timedelta(days=1), no_words
     if pd.api.types.is_timedelta64_dtype(cells):
         return cells / pd.Timedelta(days=1), no_words
     if pd.api.types.is_numeric_dtype(cells):
+        if cells.dtype.kind == "c":
+            raise InputError(f"Column {cells.name!r} holds complex numbers. Give their parts.")
         return cells.astype(np.float64), no_words
 
-    text = cells.astype("str").str.strip()
-    if decimal != ",":
-        try:  # most columns are plain numbers, and this is much the quickest way to read them
-            return text.astype("float64[pyarrow]").astype(np.float64), no_words
-        except ValueError:
-            pass
-    text = text.str.normalize("NFKC").str.lower().replace({"true": "1", "false": "0"})
+    def like_cells(values: np.ndarray) -> pd.Series:
+        return pd.Series(values, cells.index, name=cells.name)
+
+    text = pa.chunked_array(pa.array(cells.astype("str")))
+    if decimal == ",":  # a point is then left to the slower way
+        text = pc.replace_substring(pc.replace_substring(text, ".", "!"), ",", ".")
+    if pa.types.is_floating((plain := plain_numbers(text)).type):
+        return like_cells(plain.to_numpy()), no_words
+
+    places, spellings = cells.astype("str").factorize()
+    text, counts = _tidied(pd.Series(spellings)), np.bincount(places + 1)[1:]
+    text = text.replace(YES_OR_NO) if with_answers else text
+    fits = _fits(text)
+    mark = max(fits, key=lambda mark: (counts[fits[mark]].sum(), mark == decimal))
+    if (
+        decimal is None
+        and fits["."].equals(fits[","])
+        and (open_ := text[fits[","]].str.contains(",")).any()
+    ):
+        raise InputError(
+            f"In column {cells.name!r}, the comma of {spellings[open_.idxmax()]!r} may mark "
+            "decimals or thousands. Set `decimal` to ',' or '.'."
+        )
+    numbers = text.where(fits[mark]).str.replace("," if mark == "." else ".", "")
+    numbers = numbers.str.replace(",", ".").astype("float64[pyarrow]").astype(np.float64)
+    is_word = text.notna() & ~fits[mark]
+    return like_cells(np.append(numbers, np.nan)[places]), np.append(is_word, False)[places]
+
+
+def _tidied(text: pd.Series) -> pd.Series:
+    """Without signs for units, and with a plain minus, which accountants write as brackets."""
+    text = text.str.strip().str.normalize("NFKC").str.lower().str.replace("\u2212", "-")
     text = text.mask(text.isin(MISSING_WORDS)).str.replace(SIGNS, "", regex=True)
-    fits = {".": text.str.fullmatch(WITH_POINT), ",": text.str.fullmatch(WITH_COMMA)}
-    if decimal is None:
-        decimal = max(fits, key=lambda mark: fits[mark].sum())
-        with_comma = text.str.contains(",")
-        if with_comma.any() and fits["."].equals(fits[","]) and fits["."][with_comma].all():
-            raise InputError(
-                f"In column {cells.name!r}, the comma of {cells[with_comma].iloc[0]!r} may mark "
-                "decimals or thousands. Set `decimal` to ',' or '.'."
-            )
-    plain = text.where(fits[decimal]).str.replace("," if decimal == "." else ".", "")
-    return plain.str.replace(",", ".").astype(np.float64), text.notna() & ~fits[decimal]
+    return text.str.replace(r"^\((.*)\)$", r"-\1", regex=True)
 
 
-def _checked(cells: pd.Series, numbers: pd.Series, is_word: pd.Series) -> pd.Series:
-    is_bad = (is_word | (numbers.abs() > np.finfo(np.float32).max)).to_numpy()
+def _fits(text: pd.Series) -> dict[str, pd.Series]:
+    return {".": text.str.fullmatch(WITH_POINT), ",": text.str.fullmatch(WITH_COMMA)}
+
+
+def _checked(cells: pd.Series, numbers: pd.Series, is_word: np.ndarray) -> pd.Series:
+    values, most = numbers.to_numpy(), np.finfo(np.float32).max
+    is_bad = is_word | (values > most) | (values < -most)
     if is_bad.any():
         row = int(is_bad.argmax())
         raise InputError(

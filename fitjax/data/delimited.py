@@ -1,95 +1,224 @@
-"""CSV and its relatives: where the table starts, what separates its cells, and its header."""
+"""CSV and its relatives, read a block of lines at a time."""
 
-import collections
 import csv
-import gzip
+import functools
 import io
+import itertools
 import re
-import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import charset_normalizer
-import duckdb
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
-from fitjax.data.columns import is_missing_word, is_number_word
+from fitjax.data import columns
+from fitjax.data.dialect import (
+    EMPTY_LINE,
+    Dialect,
+    Row,
+    first_table_row,
+    is_header,
+    sniff,
+    usual_width,
+)
+from fitjax.data.lines import MOST_ROW_BYTES, not_text
 from fitjax.data.schema import Schema
+from fitjax.data.source import Format
 from fitjax.errors import InputError
+from fitjax.machine import in_parallel
 
-# In order of preference: a file that splits evenly at ";" and at "," has decimal commas.
-SEPARATORS = "\t;|,"
-SAMPLE_CHARACTERS, SAMPLE_ROWS = 1_000_000, 200
-MOST_LINE_BYTES = 2_000_000  # DuckDB's
-EMPTY_LINE = re.compile(r'^(?:[ \t,;|]|"")+$', re.MULTILINE)
+SAMPLE_BYTES, FEWEST_LINES = 2**18, 8
+MOST_COLUMNS = 100_000
+UNNAMED = "\0"  # for each column of a table with no header
+Blocks = Callable[[], Iterator[bytes]]  # from the file's start, each time
 
 
-class Row(NamedTuple):
-    cells: list[str]
-    end: int  # lines of the file up to and including this row
+class Block(NamedTuple):
+    text: bytes
+    number: int  # of the file's blocks, the one in which it starts
 
 
 def read_delimited(
-    path: Path, header: bool | None = None, like: Schema | None = None
-) -> pd.DataFrame:
-    """Read every cell as text. Without a header, the columns are numbered from 0."""
-    csv.field_size_limit(max(csv.field_size_limit(), MOST_LINE_BYTES))
-    whole = _decode(path)
-    text = EMPTY_LINE.sub("", whole)  # the lines stay, so that errors give true numbers
-    text = _with_quotes_mended(text)
-    separator, rows = _choose_separator(text[:SAMPLE_CHARACTERS])
-    if rows and like and like.lone_text and not _has_columns(text, separator, rows, like):
-        return _one_text_a_row(whole, path, like.lone_text)
+    blocks: Blocks, path: Path, format: Format, like: Schema | None
+) -> Iterator[pa.Table | pd.DataFrame]:
+    """Parts of the table. For a trained model every cell is text; else plain numbers are floats."""
+    sample = _sample(next(blocks(), b""))
+    if b"\0" in sample:
+        raise not_text(path)
+    dialect, rows = sniff(sample, format.separator)
+    if rows and like and like.lone_text and not _has_columns(sample, dialect, rows, like):
+        yield _one_text_a_row(b"".join(blocks()).decode(), path, like.lone_text)
+        return
     if not rows:
         raise InputError(f"{path} has no rows. Give a table with a row for each example.")
-    if separator == " ":
-        text = re.sub(r"^ | $", "", re.sub(r"[ \t]+", " ", text), flags=re.MULTILINE)
-
-    start = _first_table_row(rows)
+    start, header = first_table_row(rows), format.header
+    if len(rows[start].cells) > MOST_COLUMNS:
+        raise InputError(
+            f"{path} has over {MOST_COLUMNS:,} columns. Give an array or a sparse matrix."
+        )
     if header is None:
-        cells = [list(map(_unquote, row.cells)) for row in rows[start:]]
-        header = bool(like and like.is_header(cells[0])) or _is_header(cells)
-    body = start + header
-    if body >= len(rows):
+        cells = [row.cells for row in rows[start:]]
+        header = bool(like and like.is_header(cells[0])) or is_header(cells)
+    if not (body := rows[start + header :]):
         raise InputError(f"{path} has a header but no rows. Add a row for each example.")
-    width = _usual_width(rows[body:])
-    frame = _parse(text, path, separator, width, skip=rows[body - 1].end if body else 0)
 
-    names = [_unquote(cell) for cell in rows[start].cells] if header else []
-    if header and len(names) == width - 1 and frame[width - 1].notna().any():
+    width, skipped = usual_width(body), rows[start + header - 1].end if start + header else 0
+    by_column = list(zip(*(row.cells for row in body if len(row.cells) == width), strict=True))
+    # Among decimal commas, 1.500 is not the number that it seems.
+    has_commas = (format.decimal or columns.decimal_shown(itertools.chain(*by_column))) == ","
+    is_number = [not (like or has_commas) and columns.are_plain_numbers(c) for c in by_column]
+
+    def line_of(block: Block, offset: int) -> int:
+        before = sum(text.count(b"\n") for text in itertools.islice(blocks(), block.number))
+        return before + block.text.count(b"\n", 0, offset) + 1
+
+    parse = functools.partial(
+        _parse, dialect=dialect, is_number=is_number, path=path, line_of=line_of
+    )
+    names = None
+    for table in in_parallel(parse, _plain_blocks(blocks(), dialect, skipped, path, line_of)):
+        is_last_empty = _is_blank(table.columns[-1]).to_numpy().all()
+        names = names or _names(rows[start] if header else None, width, is_last_empty, path, like)
+        if len(names) < width and not is_last_empty:
+            raise InputError(f"Only late rows of {path} fill its last column. Give it a name.")
+        yield table.select(range(len(names))).rename_columns(names)
+
+
+def _sample(block: bytes) -> bytes:
+    """Whole lines from its start."""
+    fewest = len(block) - len(block.split(b"\n", FEWEST_LINES)[-1])
+    return block[: block.find(b"\n", max(SAMPLE_BYTES, fewest)) + 1 or None]
+
+
+def _names(
+    header: Row | None, width: int, is_last_empty: bool, path: Path, like: Schema | None
+) -> list[str]:
+    """One fewer than `width` if the rows end in a spare separator."""
+    names = [*header.cells] if header else []
+    if header and len(names) == width - 1 and not is_last_empty:
         names.insert(0, "")  # R writes no name above its row names
     if header and (len(names) < width - 1 or any(names[width:])):
         raise InputError(
-            f"The header of {path}, on line {rows[start].end}, names {len(names)} columns, but "
+            f"The header of {path}, on line {header.end}, names {len(names)} columns, but "
             f"its rows have {width} cells. Give each column one name."
         )
-    if not any(names[width - 1 :]) and width > 1 and frame[width - 1].isna().all():
-        # A trailing separator, unless a trained model expects an unnamed column there.
+    if not any(names[width - 1 :]) and width > 1 and is_last_empty:
+        # A spare separator, unless a trained model expects an unnamed column there.
         kept, cut = (like.names_for(n) if like and not header else [] for n in (width, width - 1))
         if kept and cut and kept[:-1] != cut:
             raise InputError(
                 f"The rows of {path} end in an empty cell or a spare separator, so it is unclear "
                 "which columns they hold. Add a header."
             )
-        frame = frame if kept and not cut else frame.iloc[:, :-1]
-    return frame.set_axis(names[: frame.shape[1]], axis=1) if header else frame
+        width -= not (kept and not cut)
+    return names[:width] if header else [UNNAMED] * width
 
 
-def _with_quotes_mended(text: str) -> str:
-    """Tab-separated text is mostly written with no quoting, so a cell may begin with a quote."""
-    lines = text.split("\n") if '"' in text and "\t" in text else []
-    if len(widths := {line.count("\t") for line in lines if line}) != 1 or widths == {0}:
-        return text
-    stray = r'(?<![^\t\n])(?!"(?:[^"\t\n]|"")*"(?![^\t\n]))"[^\t\n]*'
-    return re.sub(stray, lambda cell: '"' + cell[0].replace('"', '""') + '"', text)
+def _plain_blocks(
+    blocks: Iterator[bytes], dialect: Dialect, skipped: int, path: Path, line_of: Any
+) -> Iterator[Block]:
+    """Whole rows of plain CSV. Skipped lines stay as empty ones, and so are counted."""
+    begun = None
+    for number, text in enumerate(blocks):
+        text = text if number else b"\n" * skipped + text.split(b"\n", skipped)[-1]
+        block = Block(begun.text + text, begun.number) if begun else Block(text, number)
+        plain, begun = dialect.respelled(block.text), None
+        if plain is block.text or dialect.is_plain(plain):
+            yield block._replace(text=plain)
+        elif (
+            dialect.is_plain(dialect.respelled(block.text + b'"\n')) and len(plain) < MOST_ROW_BYTES
+        ):
+            begun = block  # a quoted cell goes on in the next
+        else:
+            raise _bad_quotes(block._replace(text=plain), dialect, path, line_of)
+    if begun:
+        raise _bad_quotes(
+            begun._replace(text=dialect.respelled(begun.text)), dialect, path, line_of
+        )
 
 
-def _has_columns(text: str, separator: str, rows: list[Row], like: Schema) -> bool:
+def _bad_quotes(block: Block, dialect: Dialect, path: Path, line_of: Any) -> InputError:
+    mark = dialect.separator
+    sound = re.match(
+        f'(?:(?:"(?:[^"]++|"")*+"|(?! *")[^{mark}\n]*)[{mark}\n])*+'.encode(), block.text
+    )
+    return InputError(
+        f"Line {line_of(block, sound.end() if sound else 0)} of {path} has a cell that begins with "
+        'a quote and does not end with one. Within a quoted cell, write a quote twice, as "".'
+    )
+
+
+def _parse(
+    block: Block, dialect: Dialect, is_number: list[bool], path: Path, line_of: Any
+) -> pa.Table:
+    names, ragged = list(map(str, range(len(is_number)))), list[Any]()
+
+    def on_ragged(row: Any) -> str:
+        ragged.extend([] if EMPTY_LINE.fullmatch(row.text) else [row])
+        return "error" if ragged else "skip"
+
+    def read(as_numbers: list[bool]) -> pa.Table:
+        return pa.csv.read_csv(
+            pa.BufferReader(block.text),
+            pa.csv.ReadOptions(
+                use_threads=False, block_size=len(block.text) + 1, column_names=names
+            ),
+            pa.csv.ParseOptions(
+                delimiter=dialect.separator, newlines_in_values=True, invalid_row_handler=on_ragged
+            ),
+            pa.csv.ConvertOptions(
+                column_types={
+                    n: pa.float64() if f else pa.string()
+                    for n, f in zip(names, as_numbers, strict=True)
+                },
+                null_values=columns.PLAINLY_MISSING,
+            ),
+        )
+
+    try:
+        table = read(is_number)
+    except pa.ArrowInvalid:
+        if ragged:
+            row = ragged[0]
+            offset = (b"\n" + block.text).find(f"\n{row.text}\n".encode())
+            raise InputError(
+                f"Line {line_of(block, offset)} of {path} does not have the {len(names)} cells of "
+                f"the other rows, separated by {dialect.separator!r}, but {row.actual_columns}. "
+                "Check it, and its quotes."
+            ) from None
+        block.text.decode()  # which says more about bytes of another charset
+        texts = read([False] * len(names)).columns if any(is_number) else None
+        if texts is None:
+            raise
+        table = pa.table(
+            [columns.plain_numbers(c) if f else c for c, f in zip(texts, is_number, strict=True)],
+            names,
+        )
+    is_empty = _is_blank(table.columns[0])
+    for column in table.columns[1:]:
+        if not pc.any(is_empty).as_py():
+            return table
+        is_empty = pc.and_(is_empty, _is_blank(column))
+    return table.filter(pc.invert(is_empty))
+
+
+def _is_blank(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return (
+        pc.equal(pc.utf8_trim_whitespace(cells), "")
+        if cells.type == pa.string()
+        else cells.is_null()
+    )
+
+
+def _has_columns(sample: bytes, dialect: Dialect, rows: list[Row], like: Schema) -> bool:
     """Whether a file for a model of text alone is a table, and not just a text in each row."""
-    width = _usual_width(rows)
+    width, mark = usual_width(rows), dialect.separator.encode()
     if any(len(row.cells) > 1 and like.is_header(row.cells) for row in rows[:5]):
-        return separator != " "
-    is_prose = separator == " " or text.count(separator) == text.count(f"{separator} ")
+        return mark != b" "
+    is_prose = mark == b" " or sample.count(mark) == sample.count(mark + b" ")
     is_even = all(len(row.cells) == width for row in rows)
     return width > 1 and is_even and not is_prose
 
@@ -107,123 +236,3 @@ def _one_text_a_row(text: str, path: Path, name: str) -> pd.DataFrame:
             f"{name!r} in its place, or above it."
         )
     return pd.DataFrame({name: cells[has_header:]}, dtype="str")
-
-
-def _decode(path: Path) -> str:
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-        raw = file.read()
-    # Among the many code pages that can decode any bytes, short tables are guessed wrongly.
-    best = charset_normalizer.from_bytes(
-        raw, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"], threshold=1.0
-    ).best()
-    text = "\0" if best is None else str(best)
-    if "\0" in text:
-        raise InputError(f"{path} is not a text table. Save it as CSV in UTF-8, or as Parquet.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _choose_separator(sample: str) -> tuple[str, list[Row]]:
-    """The separator that gives the most rows one width, and the first rows as it splits them."""
-    lines = sample.split("\n")
-    candidates = {separator: _split(lines, separator) for separator in SEPARATORS}
-    spaced = _split([" ".join(line.split()) for line in lines], " ")
-
-    def evenness(rows: list[Row]) -> float:
-        width = _usual_width(rows)
-        return sum(len(row.cells) == width for row in rows) / len(rows) if width > 1 else 0.0
-
-    separator = max(candidates, key=lambda mark: evenness(candidates[mark]))
-    # Spaces are also found within cells, so they count only where nothing else will do.
-    if evenness(candidates[separator]) == 0 and evenness(spaced) > 0.5:
-        return " ", spaced
-    return separator, candidates[separator]
-
-
-def _split(lines: list[str], separator: str) -> list[Row]:
-    reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
-    rows: list[Row] = []
-    for cells in reader:
-        if any(cells):
-            rows.append(Row(cells, reader.line_num))
-        if len(rows) == SAMPLE_ROWS:
-            break
-    return rows
-
-
-def _usual_width(rows: list[Row]) -> int:
-    counts = collections.Counter(len(row.cells) for row in rows)
-    return max(counts, key=lambda width: (counts[width], width), default=0)
-
-
-def _first_table_row(rows: list[Row]) -> int:
-    """Pass over titles and comments: leading rows of words that fill little of the table."""
-    width = _usual_width(rows)
-    for index, row in enumerate(rows[:-1]):
-        filled = [cell for cell in row.cells if cell.strip()]
-        is_comment = filled[0].startswith("#") and len(row.cells) != width
-        is_short = len(row.cells) < width - 1 or (len(filled) == 1 and width > 1)
-        is_title = is_short and row.cells[0] != "" and not all(map(is_number_word, filled))
-        if not (is_comment or is_title):
-            return index
-    return 0
-
-
-def _is_header(rows: list[list[str]]) -> bool:
-    """Each column votes on whether its first cell is like those below it."""
-    counted = [cell for cell in rows[0] if cell]
-    if len(counted) > 2 and counted == [str(i) for i in range(len(counted))]:
-        return True  # as pandas writes a frame with no names
-    like = unlike = 0
-    for place, first in enumerate(rows[0]):
-        below = [row[place] for row in rows[1:] if row[place:] and not is_missing_word(row[place])]
-        numbers = [cell for cell in below if is_number_word(cell)]
-        if is_missing_word(first):
-            continue
-        if is_number_word(first):  # may be a name too, such as a year or a wavelength
-            like += first in below or _magnitude(first) in map(_magnitude, numbers)
-        elif first in below:
-            like += 1
-        else:
-            unlike += len(numbers) > 0.9 * len(below) or len(set(below)) < len(below) / 2
-    if like or unlike:
-        return unlike >= like
-    return not any(map(is_number_word, rows[0]))
-
-
-def _magnitude(number: str) -> int:
-    return len(re.split(r"[.,]", number)[0].lstrip("+-0"))
-
-
-def _unquote(cell: str) -> str:
-    return re.sub(r"^'(.*)'$", r"\1", cell.strip())
-
-
-def _parse(text: str, path: Path, separator: str, width: int, skip: int) -> pd.DataFrame:
-    # DuckDB is told the dialect: left to guess, it reads a ragged file as a single column.
-    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=offline) as database:  # type: ignore[arg-type]
-        clean = Path(folder, "table.csv")
-        clean.write_bytes(("\n" * skip + text.split("\n", skip)[-1]).encode())
-        try:
-            table = database.read_csv(
-                str(clean),
-                auto_detect=False,
-                header=False,
-                skiprows=skip,
-                sep=separator,
-                quotechar='"',
-                escapechar='"',
-                columns={str(i): "VARCHAR" for i in range(width)},
-            ).to_arrow_table()
-        except duckdb.Error as error:
-            line = re.search(r"Line: (\d+)", str(error))
-            raise InputError(
-                f"{f'Line {line[1]}' if line else 'A line'} of {path} does not have the {width} "
-                f"cells of the other rows, separated by {separator!r}. Check it, and its quotes."
-            ) from error
-    frame = table.to_pandas().set_axis(range(width), axis=1).astype("str")
-    if "'" in text:
-        return frame.apply(
-            lambda cells: cells.str.strip().str.replace(r"^'(.*)'$", r"\1", regex=True)
-        )
-    return frame

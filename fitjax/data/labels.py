@@ -12,7 +12,6 @@ from fitjax.tasks import Task
 
 TASKS = ("classification", "binary", "multiclass", "multilabel", "regression")
 MOST_WHOLE_CLASSES = 10
-YES_OR_NO = {"0": 0, "1": 1, "no": 0, "yes": 1, "false": 0, "true": 1}
 Labels: TypeAlias = pd.Series | pd.DataFrame  # with a column for each of several targets
 
 
@@ -51,7 +50,7 @@ def read_labels(
         return labels.astype("str")
 
     words = columns.as_categories(labels)
-    if not words.dropna().str.lower().isin(["true", "false"]).any():
+    if not words.dropna().str.lower().isin(columns.YES_OR_NO).any():
         try:
             if pd.api.types.is_numeric_dtype(typed := columns.interpret(labels, decimal)):
                 return typed
@@ -59,12 +58,9 @@ def read_labels(
             if not are_classes:
                 raise
     keys = columns.level_keys(words)
-    # `None` is a usual class, and so is `NA` among other short codes.
-    missing = ["?", "n/a", "#n/a", "nan", "null"]
-    missing += [] if (words.dropna().str.fullmatch("[A-Z]{2}")).all() else ["na"]
     spellings = words.value_counts().index.to_series()
     commonest = spellings.groupby(columns.level_keys(spellings)).first()
-    return keys.mask(keys.isin(missing)).map(commonest).astype("str")
+    return keys.mask(columns.is_missing_level(words)).map(commonest).astype("str")
 
 
 def infer_task(labels: Labels, asked: str | Task | None, decimal: str | None = None) -> Task:
@@ -120,9 +116,8 @@ def _of_several(labels: pd.DataFrame, asked: str | None) -> Task:
 
 def _answers(labels: pd.DataFrame) -> np.ndarray:
     """1 for yes, 0 for no, and NaN for anything else."""
-    return labels.apply(lambda c: columns.as_categories(c).str.lower().map(YES_OR_NO)).to_numpy(
-        float
-    )
+    known = {"0": "0", "1": "1"} | columns.YES_OR_NO
+    return labels.apply(lambda c: columns.as_categories(c).str.lower().map(known)).to_numpy(float)
 
 
 def encode_labels(labels: Labels, task: Task) -> np.ndarray:

@@ -1,25 +1,29 @@
 """`Layout`: which columns, levels and words there are. Test rows have no say in it."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+import functools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fitjax.config import MOST_BINS
-from fitjax.data.columns import find_levels, is_id, level_keys
+from fitjax.data.columns import find_levels, is_id, is_missing_level, level_keys
 from fitjax.data.dataset import Dataset
+from fitjax.data.dates import CYCLES, cycles_of
 from fitjax.data.inputs import Inputs, check_scale, white_of
 from fitjax.data.labels import origin_of
 from fitjax.data.schema import WORDY, Schema
-from fitjax.data.stored import Stored, blocks, sample
+from fitjax.data.stored import Stored, blocks, sample, sample_rows
 from fitjax.data.text import Documents, read_documents
 from fitjax.errors import InputError, listing
+from fitjax.machine import in_parallel
 from fitjax.metrics import Array
 from fitjax.sparse import Bags
 
 MOST_LEVELS = 100
+CACHED_VALUES = 2**17
 MOST_BINNED = 500  # number columns
 USUAL_WORDS, USUAL_LENGTH = 10_000, 256
 PADDING, UNKNOWN, FIRST_WORD = range(3)  # ids in a sequence
@@ -49,6 +53,7 @@ class Layout:
         words: The dictionary, from which each split takes its commonest.
         length: Of a sequence.
         white: For images, the value of a full pixel.
+        cycles: For each column of dates, those of `dates.CYCLES` that are inputs beside its days.
     """
 
     schema: Schema
@@ -59,11 +64,21 @@ class Layout:
     words: tuple[Any, ...] = ()
     length: int | None = None
     white: float | None = None
+    cycles: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
 
     @property
     def features(self) -> list[str]:
-        """The columns in the order of the model's inputs: numbers, then categories."""
-        return [*self.schema.named("number"), *self.levels]
+        """The columns in the order of the model's inputs: numbers and dates, then categories."""
+        return [*self.schema.named("number", "date"), *self.levels]
+
+    @functools.cached_property
+    def numbers(self) -> list[tuple[str, str | None]]:
+        """For each encoded number, its column and, for a date's, which part of a cycle it is."""
+        return [
+            (name, part)
+            for name in self.schema.named("number", "date")
+            for part in (None, *(p for cycle in self.cycles.get(name, ()) for p in CYCLES[cycle]))
+        ]
 
     @property
     def encoding(self) -> str | None:
@@ -90,11 +105,13 @@ class Layout:
 
     def feature_of_input(self, bins: int | None = None) -> np.ndarray:
         """For each input, its place in `features`. Each word is one more, after those."""
-        widths = [len(self.levels[name]) if name in self.levels else 1 for name in self.features]
-        columns = [
-            np.repeat(np.arange(len(each)), each) for each in (widths, self.bin_counts(bins))
-        ]
-        return np.concatenate([*columns, len(widths) + np.arange(self.word_inputs)]).astype(int)
+        place = {name: i for i, name in enumerate(self.features)}
+        numbers = [place[name] for name, _ in self.numbers]
+        levels = [place[name] for name, levels in self.levels.items() for _ in levels]
+        ramps = np.repeat(numbers, self.bin_counts(bins) if self.distinct else 0)
+        return np.concatenate(
+            [numbers, levels, ramps, len(place) + np.arange(self.word_inputs)]
+        ).astype(int)
 
     def shape(self, bins: int | None = None) -> tuple[int, ...]:
         """The shape of one row as the model gets it."""
@@ -132,16 +149,35 @@ class Layout:
             codes[:, column] = find_levels(level_keys(inputs[name]), levels)
         if self.schema.named("sparse"):
             return Encoded(codes.astype(np.float32), codes, self._bags([inputs]))
-        words = None
         if isinstance(inputs, pd.DataFrame):
+            words = None
             if self.schema.kind == "text":
                 words = self._words(documents or read_documents(inputs[self.schema.named(*WORDY)]))
-            inputs = inputs[self.schema.named("number")].to_numpy(np.float64)
-        elif self.white:
+            return Encoded(self._of_columns(inputs), codes, words)
+        if self.white:
             check_scale(inputs, self.white)
         if isinstance(inputs, Stored):
             return Encoded(dataclasses.replace(inputs, convert=self._compact), codes)
-        return Encoded(self._compact(inputs), codes, words)
+        return Encoded(self._compact(inputs), codes)
+
+    def columns(self, frame: pd.DataFrame) -> Iterator[np.ndarray]:
+        """The values of each of `numbers`."""
+        parts = {part: of_days for cycle in CYCLES.values() for part, of_days in cycle.items()}
+        for name, part in self.numbers:
+            values = frame[name].to_numpy(np.float64)
+            yield values if part is None else parts[part](values)
+
+    def _of_columns(self, frame: pd.DataFrame) -> np.ndarray:
+        """A block of rows at a time, so that the table is never copied whole in float64."""
+        columns, size = (
+            list(self.columns(frame)),
+            max(CACHED_VALUES // (len(self.numbers) or 1), 256),
+        )
+        numbers = np.empty((len(frame), len(columns)), np.float32)
+        for first in range(0, len(frame) if columns else 0, size):
+            rows = slice(first, first + size)
+            numbers[rows] = self._compact(np.array([column[rows] for column in columns]).T)
+        return numbers
 
     def _compact(self, numbers: np.ndarray) -> np.ndarray:
         numbers = numbers - np.asarray(self.origins) if any(self.origins) else numbers
@@ -178,27 +214,46 @@ def fit_layout(data: Dataset, rows: np.ndarray) -> tuple[Layout, Encoded]:
 
 
 def _table_layout(data: Dataset, rows: np.ndarray) -> Layout:
-    inputs, left_out = data.inputs[data.schema.named("number", "category")].iloc[rows], {}  # type: ignore[union-attr]
-    for name, values in inputs.items():
+    frame: pd.DataFrame = data.inputs
+    left_out, levels, cycles = {}, {}, {}
+    for name in data.schema.named("number", "date", "category"):
+        values, kind = frame[name], data.schema.features[name]
+        # Most columns show at once that they are measurements.
+        if (
+            data.schema.encoding != "sequence"
+            and kind == "number"
+            and (values.to_numpy()[rows[:100]] % 1 > 0).any()
+        ):
+            continue
+        values = values.iloc[rows]
+        if kind == "category":
+            values = values.mask(is_missing_level(values))
         if data.schema.encoding == "sequence":
             left_out[name] = "no part of a sequence"
         elif values.isna().all():
             left_out[name] = "empty"
+        elif kind == "date":
+            cycles[name] = cycles_of(values.to_numpy())
         elif name not in data.keep and is_id(values):
             left_out[name] = "id-like"
+        elif kind == "category":
+            levels[name] = tuple(sorted(level_keys(values).value_counts().index[:MOST_LEVELS]))
     kinds = {name: kind for name, kind in data.schema.features.items() if name not in left_out}
     if not kinds:
         raise InputError(
             f"No column is left to predict from: {listing(left_out)} are empty or look like ids. "
             "List those that are real features under `keep`, or under `text`."
         )
-    schema = dataclasses.replace(data.schema, features=kinds)
-    levels = {
-        name: tuple(sorted(level_keys(inputs[name]).value_counts().index[:MOST_LEVELS]))
-        for name in schema.named("category")
-    }
-    numbers = inputs[schema.named("number")].to_numpy(np.float64)
-    return Layout(schema, levels, *_about_numbers(numbers, np.arange(len(rows))), left_out)
+    layout = Layout(
+        dataclasses.replace(data.schema, features=kinds), levels, left_out=left_out, cycles=cycles
+    )
+    some, is_binned = sample_rows(rows, len(layout.numbers)), len(layout.numbers) <= MOST_BINNED
+
+    def about(column: np.ndarray) -> tuple[float, int]:
+        return float(origin_of(column[rows])), _distinct(column[some]) if is_binned else 0
+
+    origins, distinct = [*zip(*in_parallel(about, layout.columns(frame)), strict=True)] or ((), ())
+    return dataclasses.replace(layout, origins=origins, distinct=distinct * is_binned)
 
 
 def _with_words(layout: Layout, documents: Documents, rows: np.ndarray) -> Layout:
@@ -222,5 +277,9 @@ def _about_numbers(numbers: Any, rows: np.ndarray) -> tuple[tuple[float, ...], t
             ends = np.array([np.fmin.reduce(both), np.fmax.reduce(both)])
         origins = origin_of(ends)
     if numbers.ndim == 2 and width <= MOST_BINNED:
-        distinct = [np.count_nonzero(~np.isnan(pd.unique(c))) for c in sample(numbers, rows).T]
-    return tuple(origins.tolist()), tuple(min(int(count), MOST_BINS + 1) for count in distinct)
+        distinct = list(map(_distinct, sample(numbers, rows).T))
+    return tuple(origins.tolist()), tuple(distinct)
+
+
+def _distinct(values: np.ndarray) -> int:
+    return min(int(np.count_nonzero(~np.isnan(pd.unique(values)))), MOST_BINS + 1)

@@ -15,10 +15,10 @@ from fitjax.data.dataset import Dataset
 from fitjax.data.inputs import Inputs, as_frame, finite, is_image, is_sparse, select
 from fitjax.data.kinds import typed, with_encoding
 from fitjax.data.labels import Labels, infer_task, read_labels
-from fitjax.data.readers import read_source
+from fitjax.data.readers import AS_FOUND, read_source
 from fitjax.data.roles import PARTS, read_role
 from fitjax.data.schema import Kind, Schema, has_names, named
-from fitjax.data.source import Source
+from fitjax.data.source import Format, Source, read_format
 from fitjax.errors import DataWarning, InputError, listing
 from fitjax.tasks import Task
 
@@ -36,12 +36,17 @@ def load_data(
     keep: Column | Sequence[Column] = (),
     categorical: Column | Sequence[Column] = (),
     text: Column | Sequence[Column] = (),
+    dates: Column | Sequence[Column] = (),
     groups: Any = None,
     time: Any = None,
     split: Any = None,
     sample_weight: Any = None,
     header: bool | None = None,
+    separator: str | None = None,
     decimal: str | None = None,
+    day_first: bool | None = None,
+    charset: str | None = None,
+    sheet: str | int | None = None,
     encoding: str | None = None,
     max_words: int | None = None,
     max_length: int | None = None,
@@ -63,13 +68,18 @@ def load_data(
         keep: Columns to use although they look like ids.
         categorical: Columns to read as categories although they hold numbers.
         text: Columns to read as words although they are short.
+        dates: Columns to read as dates although they hold numbers, such as 20240331.
         groups: A column, or a value a row. A group's rows stay on one side of every split.
         time: Likewise. Held-out rows are then always later than training rows.
         split: Likewise, naming each row's part: `train`, `validation` or `test`. For `tfds:`,
             its own splits and slices.
         sample_weight: Likewise. Multiplies each row's loss in training.
         header: Whether a text file's first row names its columns, to overrule the guess.
+        separator: Likewise, the one character between its cells.
         decimal: A text file's decimal mark, `.` or `,`, where the numbers do not show it.
+        day_first: Whether 03/04/2024 is in April, where the dates do not show it.
+        charset: Of a text file that is not Unicode, such as `cp1250`.
+        sheet: Of a workbook that has several: its name, or its position.
         encoding: Of words: `multi_hot` (the default), `tfidf`, or `sequence` for padded ids.
         max_words: How many of the commonest are told apart: 10,000, or all of a sparse matrix.
         max_length: Of a sequence: by default that of the longest, up to 256.
@@ -78,9 +88,8 @@ def load_data(
     >>> load_data("sklearn:iris").task.classes
     (0, 1, 2)
     """
-    SWITCH.or_none().check("header", header)
-    if decimal not in (None, ".", ","):
-        raise InputError(f"`decimal` must be '.' or ',', not {decimal!r}.")
+    SWITCH.or_none().check("day_first", day_first)
+    format = read_format(header, separator, decimal, charset, sheet)
     size = _image_size(image_size)
     if isinstance(source, str) and source.startswith("tfds:") and _names_splits(split):
         source, split = f"{source}:{_splits_text(split)}", None
@@ -88,13 +97,13 @@ def load_data(
     roles = {role: value for role, value in roles.items() if value is not None}
     is_text = isinstance(source, str | os.PathLike)
     if isinstance(source, Dataset):
-        if any(given is not None for given in (y, target, header, decimal, size)):
+        if any(given is not None for given in (y, target, *format, size)):
             raise InputError(
                 "This data is already read. Give its target and format to `load_data`."
             )
         data = source
     else:
-        found = read_source(source, header, image_size=size)
+        found = read_source(source, format, image_size=size)
         if encoding and isinstance(found.inputs, np.ndarray):  # ids that are already of one length
             if encoding != "sequence" and not isinstance(source, list | tuple):
                 raise InputError(
@@ -106,7 +115,10 @@ def load_data(
         data = _labelled(found, y, target, is_text and not found.files, decimal, task)
         if size and (data.schema.shape or ())[:2] != size:
             raise InputError("`image_size` resizes image files. Leave it out for other data.")
-        for note in found.notes:
+        if found.charset and not charset:
+            note = f"The file was read as {found.charset}. If its words look wrong, set `charset`."
+            data = dataclasses.replace(data, notes=(*data.notes, note))
+        for note in data.notes:
             warnings.warn(note, DataWarning, stacklevel=2)
 
     # Until here, columns are as the source gave them, and positions count every one of them.
@@ -123,23 +135,27 @@ def load_data(
     if "split" not in roles | data.roles and data is not source:
         roles |= _split_column(data.inputs, [*find(drop), *find(keep), *find(categorical)])
     by_column = {role: find(name)[0] for role, name in roles.items() if isinstance(name, Column)}
-    unused, forced, kept = [*find(drop), *by_column.values()], find(categorical), find(keep)
+    unused, kept = [*find(drop), *by_column.values()], find(keep)
+    by_kind: dict[Kind, Any] = {"category": categorical, "text": text, "date": dates}
+    forced = {name: kind for kind, names in by_kind.items() for name in find(names)}
     inputs, schema = data.inputs, data.schema
-    worded = find(text)
-    if unused or forced or worded or isinstance(inputs, pd.DataFrame):
+    if unused or forced or isinstance(inputs, pd.DataFrame):
         if inputs.ndim != 2:
             raise InputError(
                 "Only tables have columns. Give a value for each row, or leave it out."
             )
         frame = inputs if isinstance(inputs, pd.DataFrame) else named(as_frame(inputs))
         roles |= {role: frame[name] for role, name in by_column.items()}
-        inputs, schema = typed(frame.drop(columns=unused), schema, forced, worded)
+        inputs, schema = typed(frame.drop(columns=unused), schema, forced, day_first)
     if not schema.features:
         raise InputError(
             "No column is left to predict from. Check `drop`, and that the cells are separated by "
             "commas, semicolons, tabs, pipes or spaces."
         )
-    roles = {role: read_role(role, v, data.labelled, schema.decimal) for role, v in roles.items()}
+    roles = {
+        role: read_role(role, v, data.labelled, schema.decimal, day_first)
+        for role, v in roles.items()
+    }
     return dataclasses.replace(
         data,
         inputs=inputs,
@@ -150,17 +166,26 @@ def load_data(
     )
 
 
-def read_like(schema: Schema, source: Any, y: Any = None) -> tuple[Inputs, Labels]:
+def read_like(
+    schema: Schema, source: Any, y: Any = None, format: Format = AS_FOUND
+) -> tuple[Inputs, Labels]:
     """The inputs and labels of more rows, read as `schema` says. Unlabelled rows are left out."""
     if isinstance(source, Dataset):
         inputs, labels = source.inputs, source.labels
     else:
-        _, inputs, labels, *_ = read_source(source, like=schema)
+        _, inputs, labels, *_ = read_source(source, format, schema)
     given = y if y is not None else labels if labels is not None else schema.labels(inputs)
     is_text = y is None and isinstance(source, str | os.PathLike) and schema.kind != "images"
-    labels = read_labels(given, is_text, schema.decimal, are_classes=True)
+    decimal = (
+        columns.decimal_of(inputs, schema.decimal)
+        if is_text and isinstance(inputs, pd.DataFrame)
+        else schema.decimal
+    )
+    labels = read_labels(given, is_text, format.decimal or decimal, are_classes=True)
     labelled = _has_label(labels, inputs.shape[0])
-    return select(schema.conform(inputs), labelled), labels[labelled].infer_objects()
+    return select(schema.conform(inputs, format.decimal), labelled), labels[
+        labelled
+    ].infer_objects()
 
 
 def _labelled(
@@ -192,7 +217,7 @@ def _labelled(
     kinds: dict[str, Kind] = dict.fromkeys(source.text, "text")
     if labels is None or is_frame:
         inputs = named(as_frame(inputs))
-        names = tuple(inputs.columns)
+        names, decimal = tuple(inputs.columns), decimal or columns.decimal_of(inputs)
     else:
         shape = finite(inputs).shape[1:]
         if is_sparse(inputs):
@@ -212,7 +237,7 @@ def _labelled(
         labels, is_text, decimal, task in ("classification", "binary", "multiclass")
     )
     labelled = _has_label(labels, inputs.shape[0])
-    schema = Schema(names, target, {}, shape, decimal, was_named)
+    schema = Schema(names, target, {}, shape, decimal, was_named, charset=source.charset)
     features = {name: kinds.get(name, "number") for name in names if name not in schema.targets}
     return Dataset(
         name=name,

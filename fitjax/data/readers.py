@@ -1,8 +1,10 @@
 """Finds the reader for a source, and holds those that need only a few lines."""
 
+import contextlib
 import csv
 import os
 import zipfile
+from collections.abc import Iterator
 from operator import length_hint
 from pathlib import Path
 from typing import Any
@@ -13,17 +15,18 @@ import pandas as pd
 from fitjax.data import folders
 from fitjax.data.inputs import Inputs, as_sparse, is_sparse
 from fitjax.data.schema import Schema
-from fitjax.data.source import Source
+from fitjax.data.source import Format, Source
 from fitjax.data.stored import Stored
 from fitjax.data.text import holds_lists
 from fitjax.errors import InputError, MissingFileError, listing, unknown
 
 SKLEARN_SETS = ("breast_cancer", "diabetes", "digits", "iris", "wine")
+AS_FOUND = Format()
 
 
 def read_source(
     source: Any,
-    header: bool | None = None,
+    format: Format = AS_FOUND,
     like: Schema | None = None,
     image_size: tuple[int, ...] | None = None,
 ) -> Source:
@@ -64,18 +67,38 @@ def read_source(
     if like and reads_images and folders.is_image_name(path):
         return folders.read_files([path], image_size)
     name, suffix = path.name.split(".")[0], path.suffix.lower()
-    try:
+    with _reading(path):
         if suffix == ".npz":
             return _npz(name, path)
         if suffix == ".npy":
             return Source(name, as_inputs(np.load(path, mmap_mode="r", allow_pickle=False)))
-        if suffix in (".parquet", ".pq"):
-            return Source(name, pd.read_parquet(path))
-        from fitjax.data.delimited import read_delimited
+        from fitjax.data.tables import read_table
 
-        return Source(name, read_delimited(path, header, like))
+        return read_table(path, format, like)
+
+
+def read_in_parts(source: str, format: Format, like: Schema) -> Iterator[Source]:
+    """New rows for a trained model. Of a table, only a few megabytes are in memory at once."""
+    path = Path(source).expanduser()
+    if like.kind == "images" or not os.path.isfile(path) or path.suffix.lower() in (".npy", ".npz"):  # noqa: PTH113
+        yield read_source(source, format, like)
+        return
+    from fitjax.data import tables
+
+    with _reading(path):
+        yield from tables.read_in_parts(path, format, like)
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
     except InputError:
         raise
+    except UnicodeError as error:
+        raise InputError(
+            f"Cannot read {path}: {error}. Name its `charset`, or save it as UTF-8."
+        ) from error
     except (OSError, ValueError, EOFError, csv.Error, zipfile.BadZipFile) as error:
         raise InputError(f"Cannot read {path}: {error}. Check that it is a whole table.") from error
 

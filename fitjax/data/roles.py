@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fitjax.data import columns
+from fitjax.data import columns, dates
 from fitjax.errors import InputError, listing
 
 PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
@@ -14,7 +14,11 @@ PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test
 
 
 def read_role(
-    role: str, values: Any, labelled: np.ndarray, decimal: str | None = None
+    role: str,
+    values: Any,
+    labelled: np.ndarray,
+    decimal: str | None = None,
+    day_first: bool | None = None,
 ) -> np.ndarray:
     """Check a value a row, and encode it: groups and times as ranks, weights as floats."""
     if np.ndim(values) != 1 or len(values) not in (labelled.sum(), len(labelled)):
@@ -34,7 +38,7 @@ def read_role(
             raise InputError(f"`split` holds {listing(strange)}. Use train, validation or test.")
         cells = cells.map(PARTS)
     elif role == "time":
-        cells = _times(cells, decimal)
+        cells = _times(cells, decimal, day_first)
     else:
         cells = columns.level_keys(columns.as_categories(cells))
     if cells.isna().any():
@@ -43,14 +47,12 @@ def read_role(
     return cells.factorize(sort=True)[0] if role in ("groups", "time") else cells.to_numpy()
 
 
-def _times(cells: pd.Series, decimal: str | None) -> pd.Series:
-    cells = columns.interpret(cells, decimal)
-    if pd.api.types.is_numeric_dtype(cells):
-        return cells
-    times = pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True)
-    if (unread := times.isna() & cells.notna()).any():
+def _times(cells: pd.Series, decimal: str | None, day_first: bool | None) -> pd.Series:
+    if dates.are_dates(cells):
+        return dates.as_days(cells, day_first)
+    if not pd.api.types.is_numeric_dtype(cells := columns.interpret(cells, decimal)):
         raise InputError(
-            f"Cannot order rows by the time {cells[unread].iloc[0]!r}. Use numbers, or dates with "
-            "the year first, such as 2024-03-31."
+            f"Cannot order rows by the time {cells.dropna().iloc[0]!r}. Use numbers, or dates such "
+            "as 2024-03-31."
         )
-    return times
+    return cells

@@ -1,18 +1,20 @@
 """`Schema`: the columns that training saw, by which any later rows are read."""
 
 import dataclasses
+import unicodedata
 from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from fitjax.data.columns import as_categories, as_numbers, find_column
+from fitjax.data.columns import as_categories, as_numbers, decimal_of, find_column
+from fitjax.data.dates import as_days
 from fitjax.data.inputs import Inputs, as_frame, as_sparse, finite, is_sparse, reshaped
 from fitjax.data.text import as_text, as_tokens, holds_lists
 from fitjax.errors import InputError, listing
 
-Kind = Literal["number", "category", "text", "tokens", "sparse", "image"]
+Kind = Literal["number", "category", "date", "text", "tokens", "sparse", "image"]
 WORDY = ("text", "tokens", "sparse")
 
 
@@ -25,11 +27,13 @@ class Schema:
         target: The one that holds the labels, or the several, if any does.
         features: The kind of each input column.
         shape: The shape of a row, where the inputs were an array.
-        decimal: The decimal mark, if the user stated it.
+        decimal: The decimal mark, if the user stated it or the table showed it.
         has_names: Whether the source named its columns.
         encoding: Of the words, if the user chose one.
         max_words: Likewise, how many are told apart.
         max_length: Likewise, of a sequence.
+        day_first: For each column of dates, whether days come before months, if that is known.
+        charset: The code page of its file, if that was not Unicode.
     """
 
     columns: tuple[str, ...]
@@ -41,6 +45,8 @@ class Schema:
     encoding: str | None = None
     max_words: int | None = None
     max_length: int | None = None
+    day_first: Mapping[str, bool | None] = dataclasses.field(default_factory=dict)
+    charset: str | None = None
 
     @property
     def kind(self) -> Literal["table", "text", "images"]:
@@ -60,13 +66,15 @@ class Schema:
         """The features of these kinds."""
         return [name for name, kind in self.features.items() if kind in kinds]
 
-    def conform(self, inputs: Inputs) -> Inputs:
+    def conform(self, inputs: Inputs, decimal: str | None = None) -> Inputs:
         """Take the features from new rows, in the order and with the types of training."""
         if self.shape is None:
             if (numbers := self._by_position(inputs)) is not None:
                 return numbers
             frame = self._named(inputs)
-            return pd.DataFrame({name: self._feature(frame, name) for name in self.features})
+            decimal = decimal or decimal_of(frame, self.decimal)
+            found = {name: self._feature(frame, name, decimal) for name in self.features}
+            return pd.DataFrame(found, copy=False)
         if isinstance(inputs, pd.DataFrame) and len(self.shape) > 1:
             raise InputError(
                 f"The model reads {'images' if self.kind == 'images' else 'arrays'} of shape "
@@ -74,7 +82,7 @@ class Schema:
             )
         if isinstance(inputs, pd.DataFrame):
             frame = named(inputs)
-            inputs = frame.apply(as_numbers, decimal=self.decimal).to_numpy(np.float64)
+            inputs = frame.apply(as_numbers, decimal=decimal or self.decimal).to_numpy(np.float64)
         if (
             self.kind == "images"
             and inputs.ndim > 2
@@ -107,8 +115,8 @@ class Schema:
 
     def is_header(self, cells: list[str]) -> bool:
         """Whether a row of a text file names most of the features."""
-        cells = [cell.lower() for cell in cells]
-        found = sum(name.lower() in cells for name in self.features)
+        given = {cell.strip().lower() for cell in cells}
+        found = sum(name.lower() in given for name in self.features)
         return self.has_names and 2 * found > len(self.features)
 
     def _by_position(self, inputs: Inputs) -> np.ndarray | None:
@@ -148,7 +156,7 @@ class Schema:
             f"{len(self.features)}: {listing(self.features)}. Add a header, or give just those."
         )
 
-    def _feature(self, frame: pd.DataFrame, name: str) -> pd.Series:
+    def _feature(self, frame: pd.DataFrame, name: str, decimal: str | None) -> pd.Series:
         if name not in frame.columns:
             alike = [column for column in frame.columns if column.lower() == name.lower()]
             if len(alike) != 1:
@@ -158,7 +166,9 @@ class Schema:
                 )
         cells = frame[name if name in frame.columns else alike[0]]
         if self.features[name] == "number":
-            return as_numbers(cells, self.decimal)
+            return as_numbers(cells, decimal)
+        if self.features[name] == "date":
+            return as_days(cells, self.day_first.get(name))
         return READERS[self.features[name]](cells)
 
 
@@ -175,7 +185,12 @@ def has_names(frame: pd.DataFrame) -> bool:
 
 def named(frame: pd.DataFrame) -> pd.DataFrame:
     """The frame with rows numbered from 0, and a distinct text name for every column."""
-    names = pd.Index([str(name).strip() or f"Unnamed: {i}" for i, name in enumerate(frame.columns)])
+    names = pd.Index(
+        [
+            unicodedata.normalize("NFC", str(name)).strip() or f"Unnamed: {i}"
+            for i, name in enumerate(frame.columns)
+        ]
+    )
     if names.has_duplicates:
         raise InputError(
             f"More than one column is called {listing(names[names.duplicated()].unique())}. "

@@ -1,11 +1,25 @@
 """`Source`: what a reader found, before its columns are given a meaning."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fitjax.charsets import read_charset
+from fitjax.config import SWITCH
 from fitjax.data.inputs import Inputs
+from fitjax.errors import InputError
+
+
+class Format(NamedTuple):
+    """What the user says about a file. None leaves it to be found out."""
+
+    header: bool | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    charset: str | None = None
+    sheet: str | int | None = None
 
 
 class Source(NamedTuple):
@@ -17,6 +31,7 @@ class Source(NamedTuple):
         text: Columns that it says are text.
         files: Each row's, for images.
         notes: What the user should know before training.
+        charset: The code page of a text file that is not Unicode.
     """
 
     name: str
@@ -27,3 +42,22 @@ class Source(NamedTuple):
     text: Sequence[str] = ()
     files: Sequence[str] = ()
     notes: Sequence[str] = ()
+    charset: str | None = None
+
+
+def read_format(
+    header: Any = None,
+    separator: Any = None,
+    decimal: Any = None,
+    charset: Any = None,
+    sheet: Any = None,
+) -> Format:
+    SWITCH.or_none().check("header", header)
+    separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(str(separator), separator)
+    if separator is not None and not re.fullmatch(r"[\t ,;|:~#@!]", str(separator)):
+        raise InputError(
+            f"`separator` must be tab, space, or one of ,;|:~#@! and not {separator!r}."
+        )
+    if decimal not in (None, ".", ","):
+        raise InputError(f"`decimal` must be '.' or ',', not {decimal!r}.")
+    return Format(header, separator, decimal, charset and read_charset(charset), sheet)

@@ -76,8 +76,12 @@ def blocks(array: Any, rows: np.ndarray | None = None) -> Iterator[np.ndarray]:
 
 def sample(array: Any, rows: np.ndarray) -> np.ndarray:
     """Evenly spaced ones among these rows: all, unless they exceed a block."""
-    most = max(BLOCK_VALUES // max(math.prod(array.shape[1:]), 1), 64)
-    return array[rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).round().astype(int)]]
+    return array[sample_rows(rows, math.prod(array.shape[1:]))]
+
+
+def sample_rows(rows: np.ndarray, width: int) -> np.ndarray:
+    most = max(BLOCK_VALUES // max(width, 1), 64)
+    return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).round().astype(int)]
 
 
 def _pages(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:

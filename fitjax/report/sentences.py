@@ -18,14 +18,13 @@ CHECKS = {
 
 
 def data(results: Results) -> str:
-    categories, classes = len(results["categories"]), results["classes"]
-    kinds = f" ({categories} categorical)" if categories else ""
+    classes = results["classes"]
     task = f"{results['task']}: {listing(classes, 8)}" if classes else results["task"]
     inputs, target = results["inputs"], f"Target {results['target']!r} ({task})."
     if inputs["kind"] == "images":
         return f"{results['rows']:,} images of {' x '.join(map(str, inputs['shape']))}. {target}"
     others = len(results["features"]) - len(inputs.get("columns", ()))
-    parts = [f"{results['rows']:,} rows", *[f"{others:,} features{kinds}"] * bool(others)]
+    parts = [f"{results['rows']:,} rows", *[f"{others:,} features"] * bool(others)]
     if inputs["kind"] == "text":
         words = {
             "multi_hot": "multi-hot over {words:,} words",
@@ -37,7 +36,15 @@ def data(results: Results) -> str:
     return f"{', '.join(parts)}. {target}"
 
 
-def left_out(results: Results) -> Iterator[str]:
+def columns(results: Results) -> Iterator[str]:
+    """How a table was read."""
+    kinds = {"Categories": results["categories"], "Dates": results.get("dates", [])}
+    others = {*results["inputs"].get("columns", ())}.union(*kinds.values())
+    numbers = [name for name in results["features"] if name not in others]
+    if results["inputs"]["kind"] != "images" and (others or not numbers[0].isdigit()):
+        each = {"Numbers": numbers, **kinds}.items()
+        if found := [f"{kind}: {listing(names, 8)}." for kind, names in each if names]:
+            yield " ".join(found)
     cures = {"id-like": " (--keep or --text uses them)", "empty": "", "no part of a sequence": ""}
     for reason, cure in cures.items():
         if names := [name for name, why in results["left_out"].items() if why == reason]:

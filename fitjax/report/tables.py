@@ -19,14 +19,18 @@ LATEX_SPECIAL = str.maketrans(
 )
 
 
-def csv_bytes(table: pd.DataFrame) -> bytes:
+def csv_bytes(table: pd.DataFrame, with_header: bool = True) -> bytes:
     """CSV in UTF-8. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
     def as_text(cell: Any) -> Any:
         return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell
 
     safe = table.apply(lambda c: c if pd.api.types.is_numeric_dtype(c) else c.map(as_text))
-    return safe.rename(columns=as_text).to_csv(index=False, lineterminator="\n").encode()
+    return (
+        safe.rename(columns=as_text)
+        .to_csv(index=False, header=with_header, lineterminator="\n")
+        .encode()
+    )
 
 
 def markdown(table: Table) -> str:

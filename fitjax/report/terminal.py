@@ -23,7 +23,7 @@ def show(results: Results, console: Console, saved: str) -> None:
     """The data, the scores and then the verdict, with `saved` before the advice."""
     console.print(_text(f"{results['data']}: {sentences.data(results)}", "bold"))
     warnings = [_text(f"Warning: {warning}", "yellow") for warning in results["warnings"]]
-    for part in (*sentences.left_out(results), *warnings, "", *_scores(results), ""):
+    for part in (*sentences.columns(results), *warnings, "", *_scores(results), ""):
         console.print(_text(part) if isinstance(part, str) else part)
     show_diagnosis(results["diagnosis"], console, saved)
 

@@ -1,0 +1,59 @@
+"""A text file, compressed or not, as blocks of whole lines in UTF-8."""
+
+import codecs
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+
+from fitjax.charsets import charset_of
+from fitjax.errors import InputError
+
+BLOCK_BYTES, MOST_ROW_BYTES = 2**23, 2**25
+SAMPLE_BYTES, SAMPLE_LINES = 2**16, 500
+
+
+def charset_of_file(path: Path, usual: str | None = None) -> str:
+    """As its first lines that are not ASCII show it."""
+    for block in _in_lines(pa.input_stream(path), path):
+        if b"\0" in block[:SAMPLE_BYTES]:  # as in UTF-16, whose line ends are no single bytes
+            with pa.input_stream(path) as file:
+                found = charset_of(file.read(SAMPLE_BYTES))
+        elif block.isascii():
+            continue
+        else:
+            telling = (line for line in block.split(b"\n") if not line.isascii())
+            found = charset_of(b"\n".join(itertools.islice(telling, SAMPLE_LINES)), usual)
+        if found is None:
+            raise not_text(path)
+        return found
+    return "utf_8"
+
+
+def not_text(path: Path) -> InputError:
+    return InputError(f"{path} is not a text table. Save it as CSV in UTF-8, Excel or Parquet.")
+
+
+def blocks_of(path: Path, charset: str) -> Iterator[bytes]:
+    """Every line ends in a newline, however it ended in the file."""
+    stream = pa.input_stream(path)
+    stream = stream if charset == "utf_8" else pa.transcoding_input_stream(stream, charset, "utf_8")
+    return (block.removeprefix(codecs.BOM_UTF8) for block in _in_lines(stream, path))
+
+
+def _in_lines(stream: pa.NativeFile, path: Path) -> Iterator[bytes]:
+    rest = b""
+    with stream:
+        while more := stream.read(BLOCK_BYTES):
+            more += stream.read(1) if more.endswith(b"\r") else b""
+            more = more.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in more else more
+            if end := more.rfind(b"\n") + 1:
+                yield b"".join([rest, memoryview(more)[:end]])
+                rest = more[end:]
+            elif len(rest := rest + more) > MOST_ROW_BYTES:
+                if b"\0" in rest:
+                    raise not_text(path)
+                raise InputError(f"{path} has a line of over 32 MB. Give each row a line.")
+    if rest:
+        yield rest + b"\n"
