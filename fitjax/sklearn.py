@@ -12,9 +12,12 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 
 from fitjax.api.fit import fit
 from fitjax.api.problem import USUAL_SHARE
-from fitjax.config import DEFAULTS
+from fitjax.config import DEFAULTS, Recipe
+from fitjax.engine.hyper import class_weights
+from fitjax.metrics import Array, Metric, cross_entropy, mean
 from fitjax.models.dense import MLP
 from fitjax.models.network import with_fields
+from fitjax.tasks import Task
 
 # scikit-learn reads an estimator's parameters off its constructor.
 _Parameters: Any = dataclasses.make_dataclass(
@@ -31,6 +34,15 @@ _ARRAYS: dict[str, Any] = {
     "ensure_all_finite": "allow-nan",
     "allow_nd": True,
 }
+
+
+@dataclasses.dataclass(frozen=True)
+class _WeightedLoss:
+    weights: tuple[float, ...]  # rounded, so that fits on like rows share a program
+
+    def __call__(self, logits: Array, targets: Array, mask: Array) -> Array:
+        weights = logits.__array_namespace__().asarray(self.weights)[targets]
+        return mean(weights * cross_entropy(logits, targets), mask)
 
 
 class _Estimator(_Parameters, BaseEstimator):
@@ -69,7 +81,9 @@ class _Estimator(_Parameters, BaseEstimator):
             check_is_fitted(self)
         if isinstance(X, pd.DataFrame):
             return validate_data(self, X, reset=reset, skip_check_array=True)
-        if np.ndim(X) == 1 and pd.api.types.infer_dtype(X) == "string":
+        if (isinstance(X, list) or getattr(X, "ndim", 0) == 1) and pd.api.types.infer_dtype(
+            X
+        ) == "string":
             return list(X)
         return validate_data(self, X, reset=reset, ensure_min_samples=1 + reset, **_ARRAYS)
 
@@ -98,6 +112,19 @@ class Classifier(ClassifierMixin, _Estimator):
         """`keywords` go to `fitjax.fit`: `sample_weight`, `groups`, `callbacks` and so on."""
         check_classification_targets(y := self._targets(y))
         self.classes_ = np.unique(y) if y.ndim == 1 else np.arange(y.shape[1])
+        if self.class_weight is not None and self.monitor == DEFAULTS["monitor"] and y.ndim == 1:
+            # Weights raise the plain loss by design, so stopping on that would undo them.
+            codes, task = np.searchsorted(self.classes_, y), Task(tuple(self.classes_.tolist()))
+            weights = class_weights(
+                Recipe(class_weight=self.class_weight).class_weight, task, codes
+            )
+            loss = _WeightedLoss(tuple(float(f"{weight:.2g}") for weight in weights))
+            watched = Metric("weighted_loss", loss, "min")
+            keywords = {
+                "monitor": watched.name,
+                **keywords,
+                "metrics": [watched, *keywords.get("metrics", ())],
+            }
         return self._fit(X, y, "classification" if y.ndim == 1 else "multilabel", keywords)
 
     def predict_proba(self, X: Any) -> np.ndarray:

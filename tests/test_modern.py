@@ -54,9 +54,16 @@ def test_an_average_has_the_batch_statistics_of_its_own_weights(binary):
     class Net(nn.Module):
         @nn.compact
         def __call__(self, x):
-            return nn.Dense(1)(nn.BatchNorm(momentum=0.5)(nn.Dense(4)(x)))
+            hidden = nn.Dense(4)(x)
+            return nn.Dense(1)(nn.BatchNorm(momentum=0.5)(hidden))
 
-    options = {"batch_size": 160, "validation": None, "learning_rate": 0.1, "l2": 0.3, "epochs": 80}
+    options = {
+        "batch_size": 160,
+        "validation": None,
+        "learning_rate": 0.01,
+        "l2": 0.3,
+        "epochs": 200,
+    }
     run = fj.fit(Net(), *binary, swa_from=1, **options)
     hidden = run.transform(binary[0]) @ run.params["Dense_0"]["kernel"]
     assert_allclose(run.state["batch_stats"]["BatchNorm_0"]["var"], hidden.var(axis=0), rtol=0.1)

@@ -8,13 +8,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-import fitjax as fj
 from fitjax.sklearn import Classifier, Regressor
 
 
-@parametrize_with_checks(
-    [kind(fj.Linear(), learning_rate=0.1, epochs=30) for kind in (Classifier, Regressor)]
-)
+@parametrize_with_checks([Classifier(), Regressor()])
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 

@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 from sklearn.model_selection import GroupKFold, TimeSeriesSplit
 
 import fitjax as fj
-from fitjax.api.problem import pose
+from fitjax.api.posing import pose
 from fitjax.data.splits import hold_out, make_folds
 
 

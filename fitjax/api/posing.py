@@ -95,9 +95,9 @@ def pose(
     rows = np.arange(len(data))
     if isinstance(test, float):
         own = validation if isinstance(validation, np.ndarray) else NO_ROWS
-        _, test = hold_out(data, np.setdiff1d(rows, own), test, recipe.seed, TEST_SEED)
+        _, test = hold_out(data, np.delete(rows, own), test, recipe.seed, TEST_SEED)
     test = NO_ROWS if test is None else test
-    rows = np.setdiff1d(rows, test)
+    rows = np.delete(rows, test)
     if len(rows) <= (len(validation) if isinstance(validation, np.ndarray) else 0):
         raise InputError("`split` leaves no rows to train on. Mark some as train.")
 
@@ -106,6 +106,8 @@ def pose(
         data = dataclasses.replace(data, task=dataclasses.replace(data.task, origin=0.0))
     layout, inputs = fit_layout(data, rows)
     weights = data.roles.get("sample_weight")
+    if weights is not None and data.task.classes and data.labels[weights > 0].nunique() < 2:
+        raise InputError("`sample_weight` is 0 for all but one class. Give another some weight.")
     problem = Problem(
         data=data,
         examples=Examples(

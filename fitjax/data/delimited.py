@@ -31,6 +31,7 @@ from fitjax.errors import InputError
 from fitjax.machine import in_parallel
 
 SAMPLE_BYTES, FEWEST_LINES = 2**18, 8
+CACHED_BYTES = 2**19  # so much is parsed faster than more
 MOST_COLUMNS = 100_000
 UNNAMED = "\0"  # for each column of a table with no header
 Blocks = Callable[[], Iterator[bytes]]  # from the file's start, each time
@@ -156,16 +157,16 @@ def _parse(
 ) -> pa.Table:
     names, ragged = list(map(str, range(len(is_number)))), list[Any]()
 
+    whole = len(block.text) + 1
+
     def on_ragged(row: Any) -> str:
         ragged.extend([] if EMPTY_LINE.fullmatch(row.text) else [row])
         return "error" if ragged else "skip"
 
-    def read(as_numbers: list[bool]) -> pa.Table:
+    def read(as_numbers: list[bool], size: int) -> pa.Table:
         return pa.csv.read_csv(
             pa.BufferReader(block.text),
-            pa.csv.ReadOptions(
-                use_threads=False, block_size=len(block.text) + 1, column_names=names
-            ),
+            pa.csv.ReadOptions(use_threads=False, block_size=size, column_names=names),
             pa.csv.ParseOptions(
                 delimiter=dialect.separator, newlines_in_values=True, invalid_row_handler=on_ragged
             ),
@@ -179,24 +180,22 @@ def _parse(
         )
 
     try:
-        table = read(is_number)
-    except pa.ArrowInvalid:
-        if ragged:
-            row = ragged[0]
-            offset = (b"\n" + block.text).find(f"\n{row.text}\n".encode())
+        table = read(is_number, min(CACHED_BYTES * (1 + len(names) // 100), whole))
+    except pa.ArrowInvalid:  # some number is none, or some row is long, ragged or not UTF-8
+        block.text.decode()
+        try:
+            texts = read([False] * len(names), whole).columns
+        except pa.ArrowInvalid as error:
+            if not ragged:
+                raise
+            offset = (b"\n" + block.text).find(f"\n{ragged[0].text}\n".encode())
             raise InputError(
                 f"Line {line_of(block, offset)} of {path} does not have the {len(names)} cells of "
-                f"the other rows, separated by {dialect.separator!r}, but {row.actual_columns}. "
-                "Check it, and its quotes."
-            ) from None
-        block.text.decode()  # which says more about bytes of another charset
-        texts = read([False] * len(names)).columns if any(is_number) else None
-        if texts is None:
-            raise
-        table = pa.table(
-            [columns.plain_numbers(c) if f else c for c, f in zip(texts, is_number, strict=True)],
-            names,
-        )
+                f"the other rows, separated by {dialect.separator!r}, but "
+                f"{ragged[0].actual_columns}. Check it, and its quotes."
+            ) from error
+        each = zip(texts, is_number, strict=True)
+        table = pa.table([columns.plain_numbers(c) if was else c for c, was in each], names)
     is_empty = _is_blank(table.columns[0])
     for column in table.columns[1:]:
         if not pc.any(is_empty).as_py():

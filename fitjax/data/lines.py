@@ -11,24 +11,27 @@ from fitjax.charsets import charset_of
 from fitjax.errors import InputError
 
 BLOCK_BYTES, MOST_ROW_BYTES = 2**23, 2**25
-SAMPLE_BYTES, SAMPLE_LINES = 2**16, 500
+SAMPLE_BYTES, SAMPLE_LINES = 2**18, 500
 
 
 def charset_of_file(path: Path, usual: str | None = None) -> str:
     """As its first lines that are not ASCII show it."""
-    for block in _in_lines(pa.input_stream(path), path):
-        if b"\0" in block[:SAMPLE_BYTES]:  # as in UTF-16, whose line ends are no single bytes
-            with pa.input_stream(path) as file:
-                found = charset_of(file.read(SAMPLE_BYTES))
-        elif block.isascii():
-            continue
+    with pa.input_stream(path) as file:
+        if b"\0" in (block := file.read(SAMPLE_BYTES)):  # as in UTF-16, whose lines end otherwise
+            sample = block
         else:
-            telling = (line for line in block.split(b"\n") if not line.isascii())
-            found = charset_of(b"\n".join(itertools.islice(telling, SAMPLE_LINES)), usual)
-        if found is None:
-            raise not_text(path)
-        return found
-    return "utf_8"
+            while block and block.isascii():
+                block = file.read(SAMPLE_BYTES)
+            block += (more := file.read(SAMPLE_BYTES))
+            # A line may be cut within a character, but never before an ASCII space or comma.
+            block = (
+                block[: max(map(block.rfind, b"\n\r ,"))] if len(more) == SAMPLE_BYTES else block
+            )
+            telling = (line for line in block.splitlines() if not line.isascii())
+            sample = b"\n".join(itertools.islice(telling, SAMPLE_LINES))
+    if not (found := charset_of(sample, usual) if sample else "utf_8"):
+        raise not_text(path)
+    return found
 
 
 def not_text(path: Path) -> InputError:

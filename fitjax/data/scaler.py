@@ -140,8 +140,10 @@ def _moments(parts: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     mean, squares, low, high = np.zeros(1), np.zeros(1), np.nan, np.nan
     for part in parts:
         part = part.reshape(math.prod(part.shape[:-1]), part.shape[-1])
-        present = ~np.isnan(part)
-        more, rows = present.sum(axis=0), rows + len(part)
+        present: Any = ~np.isnan(part)
+        present = True if present.all() else present  # a mask makes each sum several times slower
+        more = np.full(part.shape[1], len(part)) if present is True else present.sum(axis=0)
+        rows += len(part)
         own_mean = part.sum(0, np.float64, where=present) / more.clip(1)
         share, step = more / (count + more).clip(1), own_mean - mean
         squares = (

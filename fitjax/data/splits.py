@@ -136,7 +136,7 @@ def _k_fold(data: Dataset, rows: np.ndarray, k: int, seed: int, repeat: int) -> 
         # Dealt like cards, class by class. Importing scikit-learn for this would take longer
         # than a small study trains, and its splitters refuse the rarest classes.
         fold = np.empty(len(rows), int)
-        fold[np.lexsort((rng.random(len(rows)), strata))] = np.arange(len(rows)) % k
+        fold[_sorted(strata, rng)] = np.arange(len(rows)) % k
         yield from ((fold != i, fold == i) for i in range(k))
 
 
@@ -148,9 +148,15 @@ def _strata(data: Dataset, rows: np.ndarray) -> np.ndarray:
 
 def _interleaved(strata: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A random order in which every beginning holds the classes in proportion."""
-    by_class = np.lexsort((rng.random(len(strata)), strata))
+    by_class = _sorted(strata, rng)
     sizes, classes = np.bincount(strata), strata[by_class]
     rank = np.arange(len(strata)) - (sizes.cumsum() - sizes)[classes]
     # A class's last row comes at the very end, so that training keeps at least one.
     place = np.where(rank == sizes[classes] - 1, 1.0, (rank + 0.5) / sizes[classes])
-    return by_class[np.lexsort((rng.random(len(place)), place))]
+    return by_class[_sorted(place, rng)]
+
+
+def _sorted(keys: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The order of the keys, with ties at random."""
+    shuffled = rng.random(len(keys)).argsort()
+    return shuffled[keys[shuffled].argsort(kind="stable")]

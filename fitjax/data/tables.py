@@ -81,15 +81,21 @@ def _joined(parts: list[Any]) -> pd.DataFrame:
         return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
     names, by_column = parts[0].column_names, [*zip(*(part.columns for part in parts), strict=True)]
     parts.clear()
-    found = {}
-    for place in range(len(names)):
+
+    def column(place: int) -> pd.Series:
         pieces, by_column[place] = by_column[place], ()
         if len({piece.type for piece in pieces}) > 1:  # late rows of a column of numbers hold words
             pieces = tuple(piece.cast(pa.string()) for piece in pieces)
-        found[place] = pa.chunked_array(
-            [c for piece in pieces for c in piece.chunks], pieces[0].type
-        ).to_pandas()
-    frame = pd.DataFrame(found, copy=False)
+        chunks = [chunk for piece in pieces for chunk in piece.chunks]
+        if place % (len(names) // 8 + 1) == 0:
+            pa.default_memory_pool().release_unused()
+        return pa.chunked_array(chunks, pieces[0].type).to_pandas(
+            memory_pool=pa.system_memory_pool()
+        )
+
+    frame = pd.DataFrame(
+        dict(enumerate(machine.in_parallel(column, range(len(names))))), copy=False
+    )
     pa.default_memory_pool().release_unused()
     return frame if set(names) == {UNNAMED} else frame.set_axis(names, axis=1)
 

@@ -143,8 +143,23 @@ def build(
 ) -> Network:
     """Adapt a Linen module, an NNX module or an NNX factory, and trace it on a few rows."""
     source = completed(source, task.outputs, inputs)
+    # A user's code may read globals that have changed since, so it is always traced again.
+    is_ours = type(source) in BUILT_IN.values() and not any(map(callable, fields(source).values()))
+    return (_remembered if is_ours else _traced)(
+        source,
+        dataclasses.replace(task, origin=0.0),
+        inputs,
+        dtype,
+        precision,
+        jax.default_backend(),
+    )
+
+
+def _traced(
+    source: Any, task: Task, inputs: tuple[int, ...], dtype: str, precision: str, backend: str
+) -> Network:
     # A GPU multiplies a dense batch faster than it gathers and scatters a sparse one.
-    takes_sparse = type(source) in (Linear, MLP) and jax.default_backend() == "cpu"
+    takes_sparse = type(source) in (Linear, MLP) and backend == "cpu"
     init, apply_raw = _adapt(source)
     dropout, maps, keywords = dict[str, float](), dict[str, None](), set[str]()
 
@@ -207,6 +222,9 @@ def build(
         products=sum(map(_multiplications, operations)) // (3 * TRIAL_ROWS),
         convolves=any(eq.primitive.name == "conv_general_dilated" for eq in operations),
     )
+
+
+_remembered = functools.lru_cache(maxsize=64)(_traced)
 
 
 def activations_in(intermediates: PyTree) -> dict[str, Any]:
