@@ -1,4 +1,4 @@
-"""Timing whole processes from cold, on the Pima diabetes table."""
+"""Timing whole processes."""
 
 import contextlib
 import json
@@ -9,42 +9,80 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+import psutil
 
 import fitjax as fj
 
 HERE = Path(__file__).parent
 
 
-def timed(*words):
-    """The seconds that Python takes with these arguments, and the JSON that it prints."""
-    cold = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
-    start = time.perf_counter()
-    process = subprocess.run([sys.executable, *map(str, words)], env=cold, capture_output=True)
-    seconds = time.perf_counter() - start
+class Timed(NamedTuple):
+    seconds: float
+    printed: Any  # as JSON, on the last line
+    peak: float  # bytes, of the process and its children together
+
+
+def timed(*words, caches=None):
+    """Run Python. It starts cold, unless it is given a folder of `caches` that an earlier run filled."""
+    with tempfile.TemporaryDirectory() as fresh, tempfile.TemporaryFile("w+") as output:
+        folders = dict.fromkeys(("XDG_CACHE_HOME", "TORCHINDUCTOR_CACHE_DIR"), str(caches or fresh))
+        if caches:
+            folders |= {
+                "JAX_COMPILATION_CACHE_DIR": str(caches),
+                "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+            }
+        start, peak = time.perf_counter(), 0
+        command = [sys.executable, *map(str, words)]
+        process = psutil.Popen(
+            command, env=os.environ | folders, stdout=output, stderr=subprocess.STDOUT
+        )
+        while process.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(one.memory_info().rss for one in family))
+            time.sleep(0.05)
+        seconds = time.perf_counter() - start
+        output.seek(0)
+        lines = output.read().splitlines()
     if process.returncode:
-        sys.exit(f"{words} failed:\n{process.stderr.decode()}")
-    return seconds, json.loads(process.stdout)
+        sys.exit("\n".join([f"{words} failed:", *lines[-30:]]))
+    printed = [line for line in lines if line.startswith(("{", "[")) and line.endswith(("}", "]"))]
+    return Timed(seconds, json.loads(printed[-1]) if printed else None, peak)
 
 
-@contextlib.contextmanager
-def pima_table(source):
-    """A copy that every tool can read: numbers, with the label last."""
+def spread(values, unit=1.0):
+    """The median and the range."""
+    low, middle, high = (f(values) / unit for f in (min, statistics.median, max))
+    return (
+        f"{middle:,.3g}" + f" ({low:,.3g} to {high:,.3g})" * (len(values) > 1)
+        if middle < 999
+        else f"{middle:,.0f} ({low:,.0f} to {high:,.0f})"
+    )
+
+
+def plain_copy(source, folder):
+    """A file that every tool can read."""
     data = fj.load_data(source)
-    with tempfile.TemporaryDirectory() as folder:
-        table = Path(folder, "pima.csv")
-        labels = data.labels == data.task.classes[1]
-        np.savetxt(table, np.column_stack([data.inputs, labels]), "%g", ",")
-        yield table
-
-
-def print_rows(job, tools, turns, peers):
-    """`turns` holds, for each turn and tool, the seconds and the score."""
-    runs = dict(zip(tools, np.swapaxes(turns, 0, 1), strict=True))
-    medians = {tool: statistics.median(rows[:, 0]) for tool, rows in runs.items()}
-    fastest = min((medians[peer] for peer in peers & runs.keys()), default=np.nan)
-    for tool, rows in runs.items():
-        seconds = f"{medians[tool]:.1f} ({rows[:, 0].min():.1f} to {rows[:, 0].max():.1f})"
-        cells = f"{seconds} | {rows[:, 1].mean():.3f} | {fastest / medians[tool]:.1f}x"
-        print(f"| {job} | {tool} | {cells} |", flush=True)
+    labels = data.labels.factorize(sort=True)[0]
+    if data.schema.kind == "table":
+        np.savetxt(
+            path := Path(folder, "table.csv"), np.column_stack([data.inputs, labels]), "%g", ","
+        )
+    elif data.schema.kind == "text":
+        table = data.inputs.set_axis(["text"], axis=1).assign(
+            label=labels, split=data.roles["split"]
+        )
+        table.to_parquet(path := Path(folder, "texts.parquet"))
+    else:
+        x, is_held = np.asarray(data.inputs), data.roles["split"] == "test"
+        np.savez(
+            path := Path(folder, "images.npz"),
+            x_train=x[~is_held],
+            y_train=labels[~is_held],
+            x_val=x[is_held],
+            y_val=labels[is_held],
+        )
+    return path

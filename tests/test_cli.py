@@ -199,8 +199,11 @@ def test_every_shipped_config_is_accepted_up_to_training(fitjax, config, monkeyp
         raise Accepted
 
     monkeypatch.setattr("fitjax.engine.loop.train", stop)
+    # A set that would be downloaded is replaced by images of its size.
+    np.savez("images.npz", x=np.zeros((10, 180, 180, 3), np.uint8), y=np.arange(10) % 2)
+    data = "images.npz" * ("data: tfds:" in config.read_text())
     with pytest.raises(Accepted):
-        fitjax(f"{config.name.split('_')[0]} --config {config}")
+        fitjax(f"{config.name.split('_')[0]} {data} --config {config}")
 
 
 def test_each_study_ends_with_a_verdict_whose_command_can_be_pasted(fitjax, binary):
