@@ -75,26 +75,31 @@ def python(table, folder):
 
 
 def commands(table, folder):
-    for line in ("--help", "fit t.csv --l2 -1", f"fit {table} --out {folder}/a", f"fit {table} --seed 1 --out {folder}/b",
-                 f"fit {table} --out {folder}/a", f"predict {folder}/a {table}", f"report {folder}/a", f"diagnose {folder}/a"):  # fmt: skip
-        code = "import sys; from fitjax.cli import main; main(sys.argv[1:])"
-        run = timed("-c", code, *line.split(), caches=folder)
-        print(
-            f"| `fitjax {line.replace(str(table), 'TABLE').replace(f'{folder}/', '')}` | {run.seconds:.2f} |"
-        )
+    """In turn, and so with the compilation cache that the first `fit` leaves."""
+    for line in (
+        "--help",
+        "fit TABLE --l2 -1",
+        "fit TABLE --out RUN",
+        "fit TABLE --seed 1 --out RUN-2",
+        "fit TABLE --out RUN",
+        "predict RUN TABLE",
+        "report RUN",
+        "diagnose RUN",
+    ):
+        words = [w.replace("TABLE", str(table)).replace("RUN", f"{folder}/r") for w in line.split()]
+        run = timed("-c", "import fitjax.cli; fitjax.cli.main()", *words, caches=folder)
+        print(f"| `fitjax {line}` | {run.seconds:.2f} |")
 
 
 def estimators(table, folder):
-    for tool in ("fitjax", "sklearn", "sklearn-2"):
-        for work in ("defaults", "same")[: 1 + (tool == "fitjax")]:
-            runs = [timed(__file__, "search", table, tool, work) for _ in range(3)]
-            print(
-                f"| `GridSearchCV`: {tool}, {work}, accuracy {runs[0].printed[1]:.3f} | {spread([r.printed[0] for r in runs])} |"
-            )
+    ways = ["fitjax defaults", "fitjax same", "sklearn defaults", "sklearn-2 defaults"]
+    turns = [[timed(__file__, "search", table, *w.split()).printed for w in ways] for _ in range(2)]
+    for way, (seconds, accuracy) in zip(ways, np.transpose(turns, (1, 2, 0)), strict=True):
+        print(f"| `GridSearchCV`: {way}, accuracy {accuracy[0]:.3f} | {spread(seconds)} |")
 
 
 def search(table, tool, work):
-    """Twelve strengths by five folds, and the refit. `same` is `MLPClassifier`'s network and steps."""
+    """Twelve strengths by five folds, and the refit. `same` does `MLPClassifier`'s work."""
     from sklearn.model_selection import GridSearchCV
     from sklearn.neural_network import MLPClassifier
 

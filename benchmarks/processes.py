@@ -26,7 +26,7 @@ class Timed(NamedTuple):
 
 
 def timed(*words, caches=None):
-    """Run Python. It starts cold, unless it is given a folder of `caches` that an earlier run filled."""
+    """Run Python. It starts cold, unless an earlier run has filled the folder `caches`."""
     with tempfile.TemporaryDirectory() as fresh, tempfile.TemporaryFile("w+") as output:
         folders = dict.fromkeys(("XDG_CACHE_HOME", "TORCHINDUCTOR_CACHE_DIR"), str(caches or fresh))
         if caches:
@@ -55,12 +55,8 @@ def timed(*words, caches=None):
 
 def spread(values, unit=1.0):
     """The median and the range."""
-    low, middle, high = (f(values) / unit for f in (min, statistics.median, max))
-    return (
-        f"{middle:,.3g}" + f" ({low:,.3g} to {high:,.3g})" * (len(values) > 1)
-        if middle < 999
-        else f"{middle:,.0f} ({low:,.0f} to {high:,.0f})"
-    )
+    low, middle, high = (float(f"{f(values) / unit:.3g}") for f in (min, statistics.median, max))
+    return f"{middle:,g}" + f" ({low:,g} to {high:,g})" * (low < high)
 
 
 def plain_copy(source, folder):

@@ -10,6 +10,7 @@ import os
 import re
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -32,14 +33,11 @@ def seconds(members, rows, mesh=None):
 
 
 def bytes_summed(folder):
-    """Across devices, in one step of a mini-Xception whose batch is divided, and in how many calls."""
+    """In one step of a mini-Xception whose batch is divided over devices, and in how many calls."""
     x = np.zeros((8, 8, 8, 3), np.uint8)
     fj.fit(fj.MiniXception(), x, np.arange(8) % 2, epochs=1, validation=None, mesh=(1, 2))
-    (name,) = [
-        n for n in os.listdir(folder) if re.search(r"jit_advance.*after_optimizations\.txt", n)
-    ]
-    with open(f"{folder}/{name}") as file:  # noqa: PTH123
-        sums = re.findall(r"= (.*) all-reduce(?:-start)?\(", file.read())
+    (compiled,) = Path(folder).glob("*jit_advance*after_optimizations.txt")
+    sums = re.findall(r"= (.*) all-reduce(?:-start)?\(", compiled.read_text())
     shapes = [shape for each in sums for shape in re.findall(r"f32\[([\d,]*)\]", each)]
     return 4 * sum(int(np.prod([int(n) for n in shape.split(",") if n])) for shape in shapes), len(
         sums
@@ -78,9 +76,8 @@ def main():
     )
     for count, speed in LINK_BYTES_A_SECOND.items():
         lost = 2 * size * (count - 1) / count / speed + calls * 2 * np.log2(count) * HOP_SECONDS
-        print(
-            f"{count} accelerators: {lost * 1e3:.1f} ms, or {args.step / (args.step + lost):.0%} efficiency"
-        )
+        efficiency = args.step / (args.step + lost)
+        print(f"{count} accelerators: {lost * 1e3:.1f} ms, or {efficiency:.0%} efficiency")
 
 
 if sys.argv[1:2] == ["members"]:

@@ -36,7 +36,7 @@ def main():
                 while file.tell() < times * ALLOWED:
                     file.write(rng.bytes(1000 * np.prod(IMAGE)))
             for way, memory in (("streamed", ALLOWED), ("resident", 1e12)):
-                seconds, (peak, loss) = timed(__file__, path, memory)
+                seconds, (peak, loss), _ = timed(__file__, path, memory)
                 cells = f"{way} | {peak / 1e9:.2f} | {seconds:.1f} | {loss:.6f}"
                 print(f"| {path.stat().st_size / 1e9:.1f} | {cells} |", flush=True)
 

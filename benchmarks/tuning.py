@@ -4,16 +4,13 @@ Both search the rate and L2, and both prune. Times are whole processes from cold
 """
 
 import argparse
+import tempfile
 
-from processes import HERE, pima_table, print_rows, timed
+import numpy as np
+from processes import HERE, plain_copy, spread, timed
 from tune.jobs import JOBS
 
 TOOLS = ("fitjax", "sklearn")
-
-
-def run_once(tool, table, job, seed):
-    seconds, printed = timed(HERE / "tune" / f"with_{tool}.py", table, job, seed)
-    return seconds, printed["loss"]
 
 
 def main():
@@ -25,10 +22,17 @@ def main():
 
     print("| Job | Tool | Seconds: median (range) | Best loss | Against scikit-learn |")
     print("|---|---|--:|--:|--:|")
-    with pima_table(args.data) as table:
+    with tempfile.TemporaryDirectory() as folder:
+        table, scripts = plain_copy(args.data, folder), [HERE / f"tune/with_{t}.py" for t in TOOLS]
         for job in args.jobs:
-            turns = [[run_once(t, table, job, seed) for t in TOOLS] for seed in range(args.runs)]
-            print_rows(job, TOOLS, turns, {"sklearn"})
+            turns = [[timed(one, table, job, seed) for one in scripts] for seed in range(args.runs)]
+            seconds = np.array([[run.seconds for run in turn] for turn in turns]).T
+            for tool, own, runs in zip(TOOLS, seconds, zip(*turns, strict=True), strict=True):
+                loss, ratio = (
+                    np.mean([r.printed["loss"] for r in runs]),
+                    np.median(seconds[1]) / np.median(own),
+                )
+                print(f"| {job} | {tool} | {spread(own)} | {loss:.3f} | {ratio:.1f}x |", flush=True)
 
 
 if __name__ == "__main__":

@@ -12,8 +12,8 @@ def fits(job, file, tool, is_steady):
 
     def train(epochs):
         model = RealMLP_TD_S_Classifier(
-            hidden_sizes=list(job.model), n_cv=job.folds, n_epochs=epochs, batch_size=job.batch_size,
-            act="relu", add_front_scale=False, use_ls=False, random_state=0,
+            hidden_sizes=list(job.model), n_cv=job.folds, n_epochs=epochs, act="relu",
+            batch_size=job.batch_size, add_front_scale=False, use_ls=False, random_state=0,
         )  # fmt: skip
         model.fit(x, y)
         return float("nan")  # it does not report its folds' accuracies

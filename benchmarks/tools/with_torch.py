@@ -1,4 +1,7 @@
-"""With its data on the device, channels last and fused Adam; compiled, unless it is `torch-eager`."""
+"""With its data on the device, channels last and fused Adam. Compiled, unless it is `torch-eager`.
+
+On images it measures up to 1,024 training rows after each epoch, as fitjax does.
+"""
 
 import functools
 
@@ -57,8 +60,8 @@ def network(compiles, job, l2, *arrays):
     loss = torch.compile(loss, mode="reduce-overhead" if graphs else None) if compiles else loss
 
     def train(epochs):
-        model.train()
         for _ in range(epochs):
+            model.train()
             order = torch.randperm(len(x), device=device)[
                 : len(x) // job.batch_size * job.batch_size
             ]
@@ -66,7 +69,10 @@ def network(compiles, job, l2, *arrays):
                 adam.zero_grad()
                 loss(x[rows], y[rows]).backward()
                 adam.step()
-        model.eval()
+            model.eval()
+            with torch.no_grad():
+                for first in range(0, min(len(x), 1024) if x.ndim == 4 else 0, job.batch_size):
+                    loss(*(part[first : first + job.batch_size] for part in (x, y)))
         with torch.no_grad():
             return (forward(held_x).argmax(-1) == held_y).float().mean().item()
 

@@ -11,7 +11,7 @@ import fitjax as fj
 
 SCALES = {
     "full": (180, fj.MiniXception(), {"batch_size": 128, "epochs": 50, "precision": "bfloat16"}),
-    "reduced": (48, fj.MiniXception((16, 32, 64, 96)), {"batch_size": 32, "epochs": 40}),
+    "reduced": (48, fj.MiniXception((16, 32, 64, 96)), {"batch_size": 32, "epochs": 30}),
     "quick": (8, fj.MiniXception((5,)), {"batch_size": 8, "epochs": 2}),
 }
 ARMS = {
@@ -19,7 +19,7 @@ ARMS = {
     "flip, rotation and dropout": {"dropout": [0.5], "augment": ["flip rotation=0.1"]},
 }
 args = common.arguments(
-    __doc__, "tfds:cats_vs_dogs:train[:2000],validation=train[2000:3000]", [*SCALES]
+    __doc__, "tfds:cats_vs_dogs:train[:2000],validation=train[2000:3000]", common.WITH_REDUCED
 )
 side, model, settings = SCALES[args.scale]
 data = fj.load_data(args.data, image_size=side)

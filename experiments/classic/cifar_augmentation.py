@@ -4,15 +4,16 @@ import common
 
 import fitjax as fj
 
-args = common.arguments(__doc__, "tfds:cifar10:train[:10000]")
-study = fj.ablate(
-    fj.CNN((3,), head=0) if args.is_quick else fj.CNN(),
-    args.data,
-    augment={"flip": 0.5, "shift": 0.125, "cutout": 0.5, "mixup": 0.2},
-    ingredients=["augment.flip", "augment.shift", "augment.cutout", "augment.mixup"],
-    **({"epochs": 1, "cv": 2} if args.is_quick else {"epochs": 40, "cv": 5}),
-    repeats=1,
-)
+SCALES = {
+    "full": (fj.CNN(), {"epochs": 40, "cv": 5}),
+    "reduced": (fj.CNN((8, 16), head=128), {"epochs": 25, "cv": 3, "learning_rate": 3e-3}),
+    "quick": (fj.CNN((3,), head=0), {"epochs": 1, "cv": 2}),
+}
+args = common.arguments(__doc__, "tfds:cifar10:train[:10000]", common.WITH_REDUCED)
+model, settings = SCALES[args.scale]
+augment = {"flip": 0.5, "shift": 0.125, "cutout": 0.5, "mixup": 0.2}
+ingredients = [f"augment.{name}" for name in augment]
+study = fj.ablate(model, args.data, augment=augment, ingredients=ingredients, repeats=1, **settings)
 summary = study.summary()
 names = summary.variant.str.replace("augment.", "")
 common.print_table([

@@ -8,6 +8,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy import stats
 
+WITH_REDUCED = ("full", "reduced", "quick")  # where the full scale needs a GPU
+
 
 def arguments(description, data, scales=("full", "quick"), **data_options):
     parser = argparse.ArgumentParser(description=description)

@@ -9,8 +9,8 @@ import numpy as np
 
 import fitjax as fj
 
-args = common.arguments(__doc__, "tfds:mnist:train[:5000]")
-rows, steps = (10, 3) if args.is_quick else (500, 12_000)
+args = common.arguments(__doc__, "tfds:mnist:train[:5000]", common.WITH_REDUCED)
+rows, steps = {"full": (500, 12_000), "reduced": (150, 6_000), "quick": (10, 3)}[args.scale]
 shares = (0.5, 1) if args.is_quick else (0.1, 0.3, 0.6, 0.85, 1, 1.2, 2, 4, 10)
 data, rng = fj.load_data(args.data), np.random.default_rng(0)
 order = rng.permutation(len(data))[: 7 * rows]

@@ -10,7 +10,7 @@ from sklearn.model_selection import train_test_split
 
 import fitjax as fj
 
-args = common.arguments(__doc__, "tfds:mnist")
+args = common.arguments(__doc__, "tfds:mnist", common.WITH_REDUCED)
 data = fj.load_data(args.data)
 if "split" in data.roles:
     fold = [np.flatnonzero(data.roles["split"] == part) for part in ("train", "test")]
@@ -19,10 +19,13 @@ else:
     fold = train_test_split(
         np.arange(len(data)), test_size=0.2, stratify=data.labels, random_state=0
     )
-epochs = 1 if args.is_quick else min(100, 1_200_000 // len(fold[0]))
+# What the widths are divided by, and how many images each network sees in all.
+narrower, seen = {"full": (1, 1_200_000), "reduced": (4, 360_000), "quick": (128, 0)}[args.scale]
+epochs = int(np.clip(seen // len(fold[0]), 1, 100))
 recipe = fj.Recipe(
     optimizer="sgd", momentum=0.95, learning_rate=0.02, schedule="cosine", batch_size=100,
-    epochs=epochs, patience=epochs, monitor="accuracy", standardize=False, precision="bfloat16",
+    epochs=epochs, patience=epochs, monitor="accuracy", standardize=False,
+    precision="bfloat16" if args.scale == "full" else "float32",
 )  # fmt: skip
 DROP = {"input_dropout": [0.2], "dropout": [0.5]}
 GAUSSIAN = {"input_dropout": [0.2], "gaussian_dropout": [0.5]}
@@ -44,7 +47,7 @@ TABLES = {
 
 errors = {}
 for hidden, arms in TABLES.items():
-    model = fj.MLP((8,) if args.is_quick else hidden, initializer="glorot_uniform")
+    model = fj.MLP([width // narrower for width in hidden], initializer="glorot_uniform")
     study = fj.sweep(
         model, data, recipe=recipe, grid=list(arms.values()), cv=[fold], seeds=3, validation=0.1
     )

@@ -46,10 +46,11 @@ by_l2 = {
 for l2, summary in by_l2.items():
     show(rows, summary, "rows", label=f"L2 {l2:g}")
 rows.set_yscale("log")
-common.print_table([
-    {"rows": count} | {f"L2 {l2:g}": common.over_folds(own.iloc[i], "loss") for l2, own in by_l2.items()}
-    for i, count in enumerate(summary.rows)
-])  # fmt: skip
+by_rows = [{"rows": count} for count in summary.rows]
+for l2, own in by_l2.items():
+    for place, row in own.iterrows():
+        by_rows[place][f"L2 {l2:g}"] = common.over_folds(row, "loss")
+common.print_table(by_rows)
 
 values = [0, 0.1, 0.2, 0.4, 0.6, 0.8, 1.2, 1.6, 2.4, 3.2]
 summary = fj.curve(model, data, over="input_noise", values=values, **options).summary()

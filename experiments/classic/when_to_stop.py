@@ -28,7 +28,11 @@ for table in args.data:
 
 (loss, half), spent = common.spread(losses), np.exp(np.log(epochs).mean(axis=0))
 common.print_table([
-    {"Rule": name, "Loss against patience 10, %": f"{loss[i]:+.1f} ± {half[i]:.1f}", "Epochs against it": f"{spent[i]:.2f}"}
+    {
+        "Rule": name,
+        "Loss against patience 10, %": f"{loss[i]:+.1f} ± {half[i]:.1f}",
+        "Epochs against it": f"{spent[i]:.2f}",
+    }
     for i, name in enumerate(names)
 ])  # fmt: skip
 
