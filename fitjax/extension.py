@@ -23,7 +23,23 @@ POINTS = {
     "stop_rule": ("record",),
     "augment": ("key", "example"),
 }
-RESERVED = ("key", "epoch", "layer", "fold", "repeat", "status", "setting")
+RESERVED = (
+    "key",
+    "epoch",
+    "layer",
+    "fold",
+    "repeat",
+    "status",
+    "setting",
+    "members",
+    "bias",
+    "variance",
+    "difference",
+    "outcome",
+    "trial",
+    "variant",
+    "remedy",
+)
 EXTRA = "extra."  # of a grid key that sets one of a user's hyperparameters
 
 

@@ -107,7 +107,15 @@ class Task:
         targets = targets if self.has_logits else targets.astype(np.float64)
         arguments = outputs.astype(np.float64), targets, np.ones(len(targets))
         with np.errstate(divide="ignore", invalid="ignore"):
-            return {name: float(metric.function(*arguments)) for name, metric in wanted.items()}
+            return {
+                name: float(self.measure(metric, *arguments)) for name, metric in wanted.items()
+            }
+
+    def measure(self, metric: Metric, outputs: Array, targets: Array, mask: Array) -> Array:
+        """A user's metric sees the true values. To the built-in ones the origin is nothing."""
+        if np.any(self.origin) and metric not in self.metrics:
+            outputs, targets = (part + np.array(self.origin)[None] for part in (outputs, targets))
+        return metric.function(outputs, targets, mask)
 
     def predictions(self, outputs: np.ndarray) -> np.ndarray:
         if self.classes:
@@ -149,8 +157,11 @@ class Task:
         if metric.name == "loss":
             rule = "A task's `loss` must turn (outputs, targets) into a number for each row"
         with explained(f"{rule}, using `jax.numpy`."):
-            traced = jax.make_jaxpr(lambda: metric.function(*self.examples(7), jnp.ones(7)))()
-            if [value.shape for value in traced.out_avals] != [()]:
+            function = (
+                jax.value_and_grad(metric.function) if metric.name == "loss" else metric.function
+            )
+            traced = jax.make_jaxpr(lambda: function(*self.examples(7), jnp.ones(7)))()
+            if metric.name != "loss" and [value.shape for value in traced.out_avals] != [()]:
                 raise TypeError(f"It returns {traced.out_avals}.")
         return traced
 

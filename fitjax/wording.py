@@ -25,6 +25,8 @@ def number(value: float | None, digits: int = 4) -> str:
 
 
 def setting_text(value: Any) -> str:
+    if isinstance(value, tuple) and hasattr(value, "update"):
+        return value.update.__qualname__.partition(".")[0]  # what made this optax transformation
     if isinstance(value, list | tuple):
         return "-".join(map(setting_text, value))
     if isinstance(value, Mapping) and "python" in value:

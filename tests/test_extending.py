@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from flax import linen as nn
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fitjax as fj
@@ -149,7 +150,8 @@ def test_a_callback_reads_each_epoch_and_stops_whom_it_names(binary):
     def strong(epoch):
         return epoch.members.setting == "l2=1"
 
-    study = fj.sweep(MODEL, *binary, grid={"l2": [0, 1]}, cv=2, callbacks=strong, **QUICK)
+    with pytest.warns(fj.DataWarning, match="saw their scored folds"):
+        study = fj.sweep(MODEL, *binary, grid={"l2": [0, 1]}, cv=2, callbacks=strong, **QUICK)
     assert study.scores.epochs_run.tolist() == [3, 3, 1, 1]
 
 
@@ -186,6 +188,9 @@ def broken(*arguments):
         ({"penalty": squares, "extra": {"strength": 1, "strenght": 1}}, "'strenght', which none"),
         ({"loss": lambda outputs, targets: outputs.mean()}, "a number for each row"),
         ({"extra": {"l2": 1}}, "has a meaning already"),
+        ({"layer_noise": lambda key, x: x, "model.hidden": ()}, "runs none"),
+        ({"activity_penalty": lambda a: 0.0, "model.hidden": ()}, "has neither"),
+        ({"stop_rule": Tired, "extra": {"after": 1}, "patience": None}, "no effect"),
         ({"freeze": "*"}, "nothing to train"),
         ({"freeze": "Dense_9/*"}, "matches nothing"),
         ({"mc_dropout": 5}, "needs a rate"),
@@ -209,3 +214,87 @@ def test_a_config_names_functions_by_import_path(tmp_path, capsys):
     weak, strong = json.loads(capsys.readouterr().out)["summary"]
     assert (weak["strength"], strong["strength"]) == (0, 1) and weak["loss"] < strong["loss"]
     assert fj.load(tmp_path / "run").predict("sklearn:iris").shape == (150,)
+
+
+def test_a_derivative_that_changes_is_compiled_again(binary):
+    def fit(factor, as_layer):
+        @jax.custom_vjp
+        def scaled(x):
+            return x
+
+        scaled.defvjp(lambda x: (x, None), lambda _, outer: (factor * outer,))
+        FLIP[:] = [scaled]
+        own = {} if as_layer else {"loss": flipped_loss}
+        return fj.fit(
+            Flipped() if as_layer else fj.Linear(), *binary, **own, **QUICK
+        ).history.train_loss
+
+    for as_layer in (True, False):
+        assert (np.diff(fit(1.0, as_layer)) < 0).all() and (np.diff(fit(-1.0, as_layer)) > 0).all()
+
+
+FLIP = []
+
+
+def flipped_loss(outputs, targets):
+    return smoothed(FLIP[0](outputs), targets, 0)
+
+
+class Flipped(nn.Module):
+    @nn.compact
+    def __call__(self, x):
+        return FLIP[0](nn.Dense(1)(x))
+
+
+class Tripled(nn.Dropout):
+    def __call__(self, x):
+        return 3 * x
+
+
+class Sowing(nn.Module):
+    @nn.compact
+    def __call__(self, x, gain=0.0):
+        self.sow("losses", "size", gain * jnp.mean((x := nn.Dense(1)(x)) ** 2))
+        return Tripled(0.5)(x)
+
+
+def test_a_model_takes_extra_sows_a_loss_and_keeps_its_own_dropout(binary):
+    plain, penalised = (
+        fj.fit(
+            Sowing(),
+            *binary,
+            activity_penalty=lambda a: a["losses/size"],
+            extra={"gain": gain},
+            **QUICK,
+        )
+        for gain in (0, 100)
+    )
+    assert penalised.outputs(binary[0]).std() < 0.8 * plain.outputs(binary[0]).std()
+    by_hand = Sowing().apply({"params": plain.params}, plain.transform(binary[0]))
+    assert_allclose(plain.outputs(binary[0]), by_hand[:, 0], atol=1e-2)
+
+
+def test_functions_that_share_a_name_stay_apart(binary):
+    options = {"cv": 2, "optimizer": "sgd", **QUICK}
+    both = [optax.scale(2.0), optax.scale(3.0)]
+    table = fj.ablate(fj.Linear(), *binary, gradient_transform=both, repeats=1, **options).summary()
+    assert table.loss.nunique() == 4
+    study = fj.sweep(fj.Linear(), *binary, grid={"gradient_transform": both}, **options)
+    assert study.summary().gradient_transform.tolist() == ["scale", "scale 2"]
+
+
+def test_more_epochs_go_on_from_where_a_callback_stopped(binary, tmp_path):
+    fj.fit(MODEL, *binary, epochs=3, callbacks=lambda epoch: True, out=tmp_path)
+    resumed = fj.fit(MODEL, *binary, epochs=4, out=tmp_path)
+    assert_array_equal(resumed.history, fj.fit(MODEL, *binary, epochs=4).history)
+
+
+def test_an_own_metric_sees_the_true_values_and_changes_no_weight(regression):
+    x, y = regression[0], regression[1] + 1e8
+    mean = fj.Metric(
+        "mean", lambda outputs, targets, mask: (targets * mask).sum() / mask.sum(), "min"
+    )
+    run = fj.fit(fj.Linear(), x, y, metrics=[mean], **QUICK)
+    assert_array_equal(run.predict(x), fj.fit(fj.Linear(), x, y, **QUICK).predict(x))
+    assert run.evaluate(x, y)["mean"] == pytest.approx(y.mean(), abs=1e-3)
+    assert run.history.val_mean[0] == pytest.approx(1e8)

@@ -132,12 +132,11 @@ def _found(problem: Problem) -> dict[str, Changes]:
     found |= {
         name: {f"{EXTRA}{name}": 0.0} for name, value in (recipe.extra or {}).items() if value
     }
-    for point, function in recipe.functions:
+    for number, (point, function) in enumerate(recipe.functions, 1):
         if point not in ("augment", "stop_rule") and not extra_taken(recipe, point, function):
             others = [own for own in functions_in(getattr(recipe, point)) if own is not function]
-            found[f"{point} {setting_text(function)}" if others else point] = {
-                point: others or None
-            }
+            name = f"{point} {setting_text(function)}" if others else point
+            found[f"{name} {number}" if name in found else name] = {point: others or None}
     if recipe.patience is not None:
         found["early stopping"] = config.NO_STOPPING
     if recipe.plateau_patience:

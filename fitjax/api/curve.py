@@ -87,6 +87,7 @@ def curve(
     [30, 100]
     """
     extra = keywords.get("extra") or getattr(recipe, "extra", None) or ()
+    over = EXTRA + over if over in extra and over in ("rows", *CAPACITIES) else over
     known = ("rows", *CAPACITIES, *config.DEFAULTS, *extra)
     if over not in known and not str(over).startswith(("model.", PREFIX, EXTRA)):
         raise unknown("curve `over`", over, known)

@@ -143,9 +143,11 @@ def fit_setting(
             finished := saved.finished(folder, record["identity"], setting, problem)
         ):
             return finished
+        had_ended = (folder / "results.json").exists()
         storage.remove(folder / "results.json")
         storage.write_record(folder, record)
-        with resume.saving_fit(folder, history_columns(population.spec), epochs, every) as hooks:
+        columns = history_columns(population.spec)
+        with resume.saving_fit(folder, columns, epochs, every, had_ended) as hooks:
             run = run_of(train_with(hooks), folder)
         saved.write_files(run, folder, with_report=shipping is None or shipping.stands_alone)
     return run

@@ -102,8 +102,6 @@ def pose(
         raise InputError("`split` leaves no rows to train on. Mark some as train.")
 
     metrics = [metrics] if isinstance(metrics, str | Metric) else metrics or ()
-    if any(isinstance(metric, Metric) for metric in metrics):  # theirs must see the true values
-        data = dataclasses.replace(data, task=dataclasses.replace(data.task, origin=0.0))
     layout, inputs = fit_layout(data, rows)
     weights = data.roles.get("sample_weight")
     if weights is not None and data.task.classes and data.labels[weights > 0].nunique() < 2:

@@ -18,7 +18,7 @@ from fitjax.engine import loop
 from fitjax.engine.loop import Hooks, Outcome, Snapshot
 from fitjax.engine.plan import Plan
 from fitjax.engine.population import Population
-from fitjax.engine.state import State
+from fitjax.engine.state import State, Status
 from fitjax.errors import InputError
 
 SECONDS_BETWEEN_SAVES = 30
@@ -43,7 +43,9 @@ def is_finished(folder: Path, epochs: int) -> bool:
 
 
 @contextlib.contextmanager
-def saving_fit(folder: Path, columns: list[str], epochs: int, every: int | None) -> Iterator[Hooks]:
+def saving_fit(
+    folder: Path, columns: list[str], epochs: int, every: int | None, had_ended: bool
+) -> Iterator[Hooks]:
     """Hooks that go on from what a fit saved. An epoch's end is a checkpoint, kept by Orbax."""
     from fitjax.engine import checkpoint
 
@@ -56,6 +58,9 @@ def saving_fit(folder: Path, columns: list[str], epochs: int, every: int | None)
 
         def resume(shapes: State) -> Snapshot | None:
             whole = checkpoint.load_snapshot(directory, shapes)
+            if whole and had_ended:  # more epochs overrule a callback or the clock, but no rule
+                by_host = (whole.state.status == Status.STOPPED) & ~whole.state.stopper.stopped
+                whole.state.status[by_host] = Status.RUNNING
             begun = waves.read_snapshot(partway, shapes)
             is_later = begun and (len(whole.history) if whole else 0) <= len(begun.history) < epochs
             return begun if is_later else whole

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -230,8 +231,17 @@ class Run(Reported):
     def _raw_outputs(self, inputs: Inputs, samples: int | None = None) -> np.ndarray:
         if not inputs.shape[0]:
             raise InputError("There are no rows to predict. Give at least one.")
-        predictor = Predictor(self.network, self.task, samples or self.recipe.mc_dropout)
+        predictor = Predictor(self._present_network, self.task, samples or self.recipe.mc_dropout)
         return program.predict(predictor, self._trained, self.layout.encode(inputs), bool(samples))
+
+    @functools.cached_property
+    def _present_network(self) -> Network:
+        """A user's model may read globals that have changed since it was trained."""
+        net = network_for(self.model, self.task, self.layout, self.recipe)
+        if net.fingerprint != self.network.fingerprint:
+            warnings.warn("This model's code has changed since it was trained.", stacklevel=2)
+            return net
+        return self.network
 
     @functools.cached_property
     def _trained(self) -> Trained:

@@ -22,7 +22,7 @@ def refit(board: Scoreboard, shipping: Shipping, out: storage.Out | None) -> Run
     """Train on all but the test rows, for as many epochs as served the folds best."""
     problem, setting, trials = board.problem, board.best_setting, board.trials_of(board.best)
     recipe = setting.recipe
-    if recipe.watches:
+    if recipe.watches or any(trial.outcome.status == "stopped" for trial in trials):
         # As a share of the limit, since a learning curve gives its members more epochs.
         shares = [t.outcome.best_epoch / t.setting.recipe.epochs for t in trials]  # type: ignore[operator, union-attr]
         epochs = max(round(round(np.mean(shares) * (recipe.epochs or 0), 6)), 1)
@@ -31,7 +31,9 @@ def refit(board: Scoreboard, shipping: Shipping, out: storage.Out | None) -> Run
         changes = (
             config.NO_STOPPING | config.NO_PLATEAU | ({"schedule": "cosine"} if lowers else {})
         )
-        recipe = recipe.replace(epochs=epochs, **changes)
+        recipe = recipe.replace(
+            epochs=epochs, swa_from=recipe.swa_from and min(recipe.swa_from, epochs), **changes
+        )
     everything = dataclasses.replace(problem, validation=None)
     return fit_setting(everything, setting._replace(recipe=recipe), out, shipping=shipping)
 

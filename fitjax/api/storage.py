@@ -136,7 +136,7 @@ def describe_model(net: Network) -> dict[str, Any]:
     """A model's name and fields. `built_in` says whether those are enough to rebuild it."""
     names = {kind: name for name, kind in BUILT_IN.items()}
     fields = network.fields(net.source)
-    built_in = type(net.source) in names and not any(map(callable, fields.values()))
+    built_in = network.is_built_in(net.source)
     name = names.get(type(net.source)) or name_of(net.source)
     return {"name": name, "fields": plain(fields), "built_in": built_in, "weights": net.size}
 

@@ -18,6 +18,8 @@ from fitjax.api.trials import Folds, Trial
 from fitjax.config import Recipe
 from fitjax.data.splits import bootstrap
 from fitjax.errors import InputError
+from fitjax.extension import is_transform
+from fitjax.wording import setting_text
 
 RESAMPLE_SEED = 3
 Grid = Mapping[str, Collection[Any]]
@@ -80,7 +82,7 @@ def sweep(
     problem = pose(model, data, y, recipe, validation=validation, test=test, cv=cv, **keywords)
     settings = [problem.setting(point) for point in points]
     folds = folds_for(problem, settings, cv, repeats, seeds, resamples)
-    asked = [t for pair in zip(points, settings, strict=True) for t in folds.trials(*pair)]
+    asked = [t for pair in zip(_labels(points), settings, strict=True) for t in folds.trials(*pair)]
     return run_study(
         "sweep" if any(points) else "cv", problem, folds, [asked], Design(settings), out
     )
@@ -157,6 +159,20 @@ def _resampled(problem: Problem, batches: Sequence[Sequence[Trial]]) -> list[lis
         for key, (_, _, seed, split, _) in pairs.items()
     }
     return [[t._replace(split=drawn[id(t.split), t.seed]) for t in batch] for batch in batches]
+
+
+def _labels(points: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Functions go by their names. Those that share one are numbered."""
+    by_name: dict[str, list[Any]] = {}
+
+    def label(value: Any) -> Any:
+        if not (callable(value) or is_transform(value)):
+            return value
+        namesakes = by_name.setdefault(name := setting_text(value), [])
+        namesakes += [value] * (value not in namesakes)
+        return name if value == namesakes[0] else f"{name} {namesakes.index(value) + 1}"
+
+    return [{name: label(value) for name, value in point.items()} for point in points]
 
 
 def _points(grid: Grid | Sequence[Grid]) -> list[dict[str, Any]]:

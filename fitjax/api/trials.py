@@ -22,6 +22,10 @@ from fitjax.report.progress import progress_bar
 
 MOST_MEMBERS = 200_000
 NO_HOOKS = Hooks()
+PEEKED = (
+    "Members were stopped while callbacks saw their scored folds as `val_`. If that decided it, "
+    "the scores are too good: set `patience`, which gives each an inner split to watch."
+)
 
 
 class Trial(NamedTuple):
@@ -111,6 +115,11 @@ def plan_folds(problem: Problem, cv: Any, repeats: int, seeds: Any, stops: bool)
     return Folds(pairs, isinstance(cv, Integral), whole, stopping, ratio, repeats, seeds)
 
 
+def _was_stopped_in_sight(trial: Trial) -> bool:
+    split = trial.split
+    return trial.outcome.status == "stopped" and np.array_equal(split.validation, split.scored)
+
+
 def check_size(members: int) -> None:
     if members > MOST_MEMBERS:
         raise InputError(
@@ -163,6 +172,13 @@ def prepare(
                 kept = resume.train_in(stem, population, plan, own)
                 for i, outcome in zip(population.jobs, kept, strict=True):
                     done[number][i] = done[number][i]._replace(outcome=outcome)
-        return list(itertools.chain(*done))
+        trials = list(itertools.chain(*done))
+        if (
+            problem.callbacks
+            and any(map(_was_stopped_in_sight, trials))
+            and PEEKED not in problem.notes
+        ):
+            problem.warn(PEEKED)
+        return trials
 
     return train

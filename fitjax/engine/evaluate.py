@@ -1,5 +1,7 @@
 """The end of an epoch for one member: measure, keep the best weights, decide whether to stop."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -67,7 +69,7 @@ def end_epoch(
     counts = jnp.stack([share.counts.sample, share.counts.validation])[:, None]
     masks = ((positions >= 0) & (positions < counts)).astype(jnp.float32)
     for metric in spec.metrics:
-        both = jax.vmap(metric.function, (None, None, 0))(outputs, targets, masks)
+        both = jax.vmap(functools.partial(spec.task.measure, metric, outputs, targets))(masks)
         record[f"train_{metric.name}"], record[f"val_{metric.name}"] = both
     if spec.parts:  # any two epochs can then be compared in pairs, with no loss kept for each row
         in_part = positions[1][None] % spec.parts == np.arange(spec.parts)[:, None]

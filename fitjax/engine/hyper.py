@@ -1,7 +1,7 @@
 """From a recipe to the settings that are traced, and so may differ within a population."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -83,6 +83,12 @@ def hyper_of(recipe: Recipe, spec: Spec, layout: Layout, train_targets: np.ndarr
     for name in ("activity_l1", "activity_l2"):
         if strength := getattr(recipe, name):
             hyper[name] = _by_activation(name, strength, network)
+    if recipe.activity_penalty:
+        _check_records("activity_penalty", network.recorded)
+    if recipe.layer_noise and not (network.dropout or network.maps):
+        raise InputError(
+            "`layer_noise` acts at a model's Dropout layers, and this one runs none. Add some."
+        )
     hyper |= dropout_rates(recipe, network)
     hyper["extra"] = dict(recipe.extra or {})
     hyper["augment"] = _augment(recipe, layout)
@@ -128,12 +134,16 @@ def dropout_rates(recipe: Recipe, network: Network) -> Hyper:
 
 
 def _by_activation(name: str, strength: Any, network: Network) -> dict[str, float]:
-    if not network.recorded:
+    _check_records(name, paths := [path for path, by_row in network.recorded.items() if by_row])
+    return match(strength if isinstance(strength, Mapping) else {"*": strength}, paths)
+
+
+def _check_records(name: str, paths: Collection[str]) -> None:
+    if not paths:
         raise InputError(
-            f"`{name}` acts on what reaches a model's Dropout layers, and on what it sows as "
-            "intermediates. This model has neither: add one where you want the penalty."
+            f"`{name}` acts on what reaches a model's Dropout layers, and on what it sows. This "
+            "model has neither outside a scan: add one where you want the penalty."
         )
-    return match(strength if isinstance(strength, Mapping) else {"*": strength}, network.recorded)
 
 
 def group_l1_by_path(strength: Any, network: Network) -> dict[str, float]:

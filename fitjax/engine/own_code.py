@@ -11,6 +11,7 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 
 from fitjax import keys
 from fitjax.engine.evaluate import SO_FAR, history_columns
@@ -21,6 +22,7 @@ from fitjax.fingerprint import fingerprint
 from fitjax.models.model import Weights
 from fitjax.models.network import TRIAL_ROWS, activations_in
 
+DIFFERENTIATED = ("loss", "penalty", "activity_penalty", "layer_noise")
 RETURNS = {
     "loss": "a number for each row",
     "penalty": "one number",
@@ -50,7 +52,8 @@ def own_code(spec: Spec) -> str:
         )
         trial = functools.partial(_trial, spec, Method(((point, function),)), point)
         with explained(rule):
-            prints.append(fingerprint(jax.make_jaxpr(trial)(network.shapes, inputs, now), point))
+            traced = jax.make_jaxpr(_with_gradient(trial) if point in DIFFERENTIATED else trial)
+            prints.append(fingerprint(traced(network.shapes, inputs, now), point))
     if extra.keys() & network.keywords:
         with explained("The model fails on the `extra` that its call names, which are traced."):
             traced = jax.make_jaxpr(
@@ -60,21 +63,31 @@ def own_code(spec: Spec) -> str:
     return " ".join(prints)
 
 
+def _with_gradient(trial: Any) -> Any:
+    """A derivative may have been written by hand, and then changes by itself."""
+
+    def total(params: Any, state: Any, *others: Any) -> jax.Array:
+        return jnp.sum(trial(Weights(params, state), *others), dtype=jnp.float32)
+
+    return lambda weights, *others: jax.value_and_grad(total)(*weights, *others)
+
+
 def _trial(
     spec: Spec, method: Method, point: str, weights: Weights, inputs: jax.Array, now: Moment
 ) -> Any:
     params, model = weights.params, spec.network.model
-    (function,) = method.at(point, now, layer="")
+    (function,) = method.at(point, now)
     match point:
         case "loss":
-            return _shaped(function(*spec.task.examples(TRIAL_ROWS)), (TRIAL_ROWS,))
+            outputs, targets = spec.task.examples(TRIAL_ROWS)
+            return _shaped(function(outputs + optax.tree.sum(params), targets), (TRIAL_ROWS,))
         case "penalty":
             return _shaped(function(params), ())
         case "activity_penalty":
             _, _, sown = model.apply(weights, inputs, now.key, method.mode(now))
             return _shaped(function(activations_in(sown)), (TRIAL_ROWS,), ())
         case "layer_noise":
-            return model.apply(weights, inputs, now.key, method.mode(now))
+            return model.apply(weights, inputs, now.key, method.mode(now))[0]
         case "gradient":
             return _like(function(params, params, functools.partial(jax.tree.map, jnp.sin)), params)
         case "augment":
@@ -84,6 +97,12 @@ def _trial(
             names = [*history_columns(dataclasses.replace(spec, parts=0)), *SO_FAR]
             record = dict(zip(names, jnp.arange(len(names)) * now.learning_rate, strict=True))
             state, stop = rule.update(rule.init(), record)
+            kinds = [
+                [jnp.asarray(v).dtype.kind for v in jax.tree.leaves(s)]
+                for s in (state, rule.init())
+            ]
+            if kinds[0] != kinds[1]:
+                raise TypeError("Its state changes type. Start a sum at 0.0, and a count at 0.")
             return _like(state, rule.init()), _shaped(stop, ())
     transform = method.transform(point, now)
     return _like(transform.update(params, transform.init(params), params)[0], params)

@@ -30,7 +30,8 @@ def from_linen(module: nn.Module) -> Model:
         training, keywords = in_mode(Mode(train=True))
         with _intercepted(Mode(train=True)):
             variables = dict(training.init(key, inputs, **keywords))
-        return Weights(variables.pop("params", {}), variables)
+        params = variables.pop("params", {})
+        return Weights(params, {name: own for name, own in variables.items() if not _is_sown(own)})
 
     def apply(
         weights: Weights, inputs: PyTree, key: jax.Array, mode: Mode
@@ -42,13 +43,20 @@ def from_linen(module: nn.Module) -> Model:
                 inputs,
                 # Flax serves any stream that is not given from "params".
                 rngs={"params": key, "dropout": jax.random.fold_in(key, 1)},
-                mutable=[*weights.state, "intermediates"],
+                mutable=nn.DenyList("params"),
                 **keywords,
             )
-        state = {collection: changed[collection] for collection in weights.state}
-        return outputs, state, changed.get("intermediates", {})
+        sown = dict(changed)
+        state = {collection: sown.pop(collection) for collection in weights.state}
+        return outputs, state, {**sown.pop("intermediates", {}), **sown}
 
     return Model(init, apply)
+
+
+def _is_sown(collection: PyTree) -> bool:
+    """Such values gather in tuples, and are no state."""
+    nodes = jax.tree.leaves(collection, is_leaf=lambda node: type(node) is tuple)
+    return all(type(node) is tuple for node in nodes)
 
 
 @contextlib.contextmanager
@@ -59,7 +67,7 @@ def _intercepted(mode: Mode) -> Iterator[None]:
         layer = context.module
         if context.method_name != "__call__":
             return call(*args, **kwargs)
-        if isinstance(layer, nn.Dropout):
+        if type(layer).__call__ is nn.Dropout.__call__:  # a subclass may do something else
             return _dropout(layer, mode, *args, **kwargs)
         if isinstance(layer, nn.BatchNorm):
             if mode.freezes("/".join(layer.path)):

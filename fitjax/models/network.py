@@ -86,10 +86,10 @@ class Network:
         return jax.default_matmul_precision("highest" if self.precision == "float32" else "default")
 
     @functools.cached_property
-    def recorded(self) -> list[str]:
-        """The paths of the activations that a penalty can read, those with a row for each row."""
+    def recorded(self) -> dict[str, bool]:
+        """The activations that a penalty can read, and whether each has a row for each row."""
         found = self._abstractly(Mode(True, lambda layer, x, draw: x, records=True))
-        return [path for path, a in activations_in(found).items() if a.shape[:1] == (TRIAL_ROWS,)]
+        return {path: a.shape[:1] == (TRIAL_ROWS,) for path, a in activations_in(found).items()}
 
     @functools.cached_property
     def sampled(self) -> set[str]:
@@ -144,8 +144,7 @@ def build(
     """Adapt a Linen module, an NNX module or an NNX factory, and trace it on a few rows."""
     source = completed(source, task.outputs, inputs)
     # A user's code may read globals that have changed since, so it is always traced again.
-    is_ours = type(source) in BUILT_IN.values() and not any(map(callable, fields(source).values()))
-    return (_remembered if is_ours else _traced)(
+    return (_remembered if is_built_in(source) else _traced)(
         source,
         dataclasses.replace(task, origin=0.0),
         inputs,
@@ -188,13 +187,21 @@ def _traced(
         modes = Mode(True, note_layer, note_keywords), Mode()
         return weights, [apply(weights, x, key, mode)[:2] for mode in modes]
 
+    def gradient(weights: Weights, key: jax.Array, x: jax.Array) -> PyTree:
+        """It may have been written by hand, and then changes by itself."""
+        return jax.grad(lambda p: apply(Weights(p, weights.state), x, key, Mode(True))[0].sum())(
+            weights.params
+        )
+
     with explained(
         f"The model fails on {dtype} rows of shape {inputs}. Check that its first layer takes "
         "those: a category takes one input per level, and an embedding needs the `encoding` "
         "sequence."
     ):
-        traced, (shapes, _) = jax.make_jaxpr(trial, return_shape=True)(
-            keys.abstract_key(), jax.ShapeDtypeStruct((TRIAL_ROWS, *inputs), dtype)
+        given = keys.abstract_key(), jax.ShapeDtypeStruct((TRIAL_ROWS, *inputs), dtype)
+        traced, (shapes, _) = jax.make_jaxpr(trial, return_shape=True)(*given)
+        backward = (
+            "" if is_built_in(source) else fingerprint(jax.make_jaxpr(gradient)(shapes, *given))
         )
     if not jax.tree.leaves(shapes.params):
         raise InputError("The model has no trainable weights. Give it at least one layer.")
@@ -208,7 +215,7 @@ def _traced(
     ]
     return Network(
         identity=_identity(source),
-        fingerprint=fingerprint(traced, list(by_path(shapes)), dropout),
+        fingerprint=fingerprint(traced, list(by_path(shapes)), dropout, backward),
         inputs=inputs,
         dtype=dtype,
         precision=precision,
@@ -225,6 +232,11 @@ def _traced(
 
 
 _remembered = functools.lru_cache(maxsize=64)(_traced)
+
+
+def is_built_in(source: Any) -> bool:
+    """Whether its name and its fields say all that it computes."""
+    return type(source) in BUILT_IN.values() and not any(map(callable, fields(source).values()))
 
 
 def activations_in(intermediates: PyTree) -> dict[str, Any]:

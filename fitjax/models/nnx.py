@@ -51,7 +51,7 @@ def from_nnx(source: Callable[..., nnx.Module] | nnx.Module) -> Model:
 
         def swap(path: tuple[Any, ...], node: Any) -> Any:
             name = "/".join(map(str, path))
-            if isinstance(node, nnx.Dropout):
+            if type(node).__call__ is nnx.Dropout.__call__:  # a subclass may do something else
                 return _Dropout(name, node, mode, spare_key)
             if isinstance(node, nnx.BatchNorm) and mode.freezes(name):
                 node.use_running_average, node.momentum = (
@@ -89,6 +89,7 @@ class _Dropout(nnx.Module):
     def __init__(self, path: str, layer: nnx.Dropout, mode: Mode, spare_key: jax.Array) -> None:
         self.layer = nnx.static(Layer(path, layer.rate, tuple(layer.broadcast_dims)))
         self.mode = nnx.static(mode)
+        self.rate, self.deterministic = layer.rate, layer.deterministic  # a model may read them
         self.rng_collection = layer.rng_collection
         own = nnx.Rngs(jax.random.fold_in(spare_key, np.uint32(zlib.crc32(path.encode()))))
         self.rngs = nnx.data(own if layer.rngs is None else layer.rngs)
