@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fitjax as fj
+from fitjax.data.columns import as_numbers
 from fitjax.data.layout import fit_layout
 
 TIMES = pd.Series(
@@ -24,7 +25,7 @@ def days_of(cells, **keywords):
     frame = pd.DataFrame({"when": cells, "y": np.arange(len(cells)) % 2})
     data = fj.load_data(frame, **keywords)
     assert data.schema.features == {"when": "date"}
-    return data.inputs.when
+    return as_numbers(data.inputs.when)
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
@@ -45,7 +46,7 @@ def test_typed_mixed_and_compact_dates_are_the_same_days(tmp_path):
     pd.DataFrame({"when": TIMES.dt.date, "y": [0, 1, 0, 1]}).to_excel(
         tmp_path / "a.xlsx", index=False
     )
-    assert_array_equal(fj.load_data(tmp_path / "a.xlsx").inputs.when, DAYS)
+    assert_array_equal(as_numbers(fj.load_data(tmp_path / "a.xlsx").inputs.when), DAYS)
 
 
 def test_an_unclear_order_is_asked_for_and_remembered():
@@ -56,9 +57,19 @@ def test_an_unclear_order_is_asked_for_and_remembered():
     assert days_of(unclear, day_first=False).tolist() == [19_816, 19_846]
 
     data = fj.load_data(pd.DataFrame({"a": unclear, "b": ["13/03/2024"] * 2, "y": [0, 1]}))
-    assert data.inputs.a.tolist() == [19_786, 19_787]
+    assert as_numbers(data.inputs.a).tolist() == [19_786, 19_787]
     new = data.schema.conform(pd.DataFrame({"a": ["2024-03-04"], "b": ["04/03/2024"]}))
-    assert new.iloc[0].tolist() == [19_786, 19_786]
+    assert new.apply(as_numbers).iloc[0].tolist() == [19_786, 19_786]
+    with pytest.raises(fj.InputError, match="row 2 has '03/25/2024'"):
+        data.schema.conform(pd.DataFrame({"a": ["04/03/2024", "03/25/2024"], "b": None}))
+    assert days_of(["04.03.2024"] * 2, day_first=False)[0] == 19_816
+
+
+def test_a_number_is_a_date_only_if_it_can_be_one():
+    assert days_of([1709510400, 1709510400000], dates="when").tolist() == [19_786] * 2
+    with pytest.raises(fj.InputError, match="row 2 has '45355'"):
+        days_of([20240304, 45355], dates="when")
+    assert days_of(["2024-03-04", None] * 2000).count() == 2000
 
 
 @pytest.mark.parametrize("wrong", ["2024-13-05", "2024-02-30", "soon"])

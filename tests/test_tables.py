@@ -55,6 +55,16 @@ FORMS = {
     "european thousands": CLEAN.replace(",", ";").replace(".", ",").replace("1250", "1.250"),
     "percent": CLEAN.replace("2.5", "2.5%").replace("-0.5", "\u22120.5 %"),
     "an accountant's minus": CLEAN.replace("-0.5", "(€0.50)"),
+    "a title with a comma": "Prices, by city, 2024\n" + CLEAN,
+    "a title in the second cell": ",Prices,,\n" + CLEAN,
+    "a comment as wide as the table": "# a, b, c, d\n" + CLEAN,
+    "a header as NumPy writes it": "# " + CLEAN.replace(",,", ",nan,").replace(",", " "),
+    "two trailing separators": CLEAN.replace("\n", ",,\n"),
+    "a repeated header": CLEAN.replace("3,1250", f"{HEADER}\n3,1250"),
+    "aligned, with decimal commas": CLEAN.replace(",,", ",NA,")
+    .replace(",", "  ")
+    .replace(".", ","),
+    "grouped by spaces": CLEAN.replace("1250.75", "1 250.75 kr"),
     "Excel's separator line": "sep=;\n" + CLEAN.replace(",", ";"),
     **{f"missing as {word}": CLEAN.replace(",,", f",{word},") for word in ("NA", "N/A", "null")},
 }
@@ -87,6 +97,9 @@ def test_workbooks_and_json_give_the_clean_table(tmp_path):
         assert_is_clean_table(read(tmp_path, frame.to_json(orient="records", lines=by_line), name))
     with pytest.raises(fj.InputError, match=r"Line 2 .* is not JSON"):
         read(tmp_path, '{"a": 1}\n{"a": \n', "t.jsonl")
+    with pytest.raises(fj.InputError, match="one object"):
+        read(tmp_path, frame.to_json(), "t.json")
+    assert_is_clean_table(fj.load_data(frame.to_dict("records")))
 
     with pd.ExcelWriter(path := tmp_path / "t.xlsx") as book:
         pd.DataFrame(["A note"]).to_excel(book, sheet_name="Note", index=False, header=False)
@@ -150,8 +163,8 @@ def test_one_column_settles_the_decimal_mark_of_another(tmp_path):
         ('"1,500";0.25', [1500, 0.25]),
     ):
         (tmp_path / "new.csv").write_text(f"a;b\n{row}\n")
-        new = read_source(tmp_path / "new.csv", like=german.schema).inputs
-        assert german.schema.conform(new).iloc[0].tolist() == expected
+        new = read_source(tmp_path / "new.csv", like=german.schema)
+        assert german.schema.conform(new.inputs, new.format).iloc[0].tolist() == expected
 
 
 def test_answers_are_numbers_and_levels_that_look_missing_are_kept(tmp_path):
@@ -176,6 +189,32 @@ def test_codes_keep_their_zeros_and_long_ids_their_digits(tmp_path):
     text = "zip,who,y\n007,90071992547409921,a\n7,90071992547409922,b\n"
     data = read(tmp_path, text, categorical="zip", groups="who")
     assert (data.inputs.zip.tolist(), data.roles["groups"].tolist()) == (["007", "7"], [0, 1])
+
+
+def new_rows(tmp_path, data, text):
+    (tmp_path / "new.csv").write_text(text)
+    new = read_source(tmp_path / "new.csv", like=data.schema)
+    return data.schema.conform(new.inputs, new.format).fillna(-1).to_numpy().tolist()
+
+
+def test_no_new_row_is_taken_for_a_title_or_a_header(tmp_path):
+    named = read(tmp_path, "c,x,z,y\nu,1.5,1,a\nv,2.5,2,b\n")
+    assert new_rows(tmp_path, named, "u,,\nv,1.5,2\nw,2.5,3\n")[0] == ["u", -1, -1]
+    assert new_rows(tmp_path, named, 'x,other,c,z\n"1,500","1,2",u,1\n') == [["u", 1500, 1]]
+    unnamed = read(tmp_path, "u,p,a\nv,q,b\n" * 4)
+    assert new_rows(tmp_path, unnamed, "u,p\n") == [["u", "p"]]
+    lone = read(tmp_path, "v,y\n1.5,a\n2.5,b\n")
+    assert new_rows(tmp_path, lone, 'v\n1,5\n""\n2 500\n') == [[1.5], [-1], [2500]]
+
+
+def test_names_that_are_numbers_and_labels_that_look_missing_are_told_apart(tmp_path):
+    rows = "".join(f"land {i},{1900 + i * i},{3000 - i},{2000 + i}\n" for i in range(40))
+    assert read(tmp_path, "country,2019,2020,2021\n" + rows).target == "2021"
+    assert read(tmp_path, "x,y\n1,TRUE\n2,FALSE\n3,NA\n").task.classes == ("FALSE", "TRUE")
+    assert read(tmp_path, "x,y\n1,None\n2,1\n3,2\n").task.classes == ("1", "2", "None")
+    assert read(tmp_path, "v,y\n1.1,a\n1.10,b\n", categorical="v").inputs.v.nunique() == 2
+    rows = '{"x": 1, "m": {"a": 2}, "price": 1.5}\n{"x": 2, "z": 1, "m": {"a": 3}, "price": 2.5}\n'
+    assert read(tmp_path, rows, "t.jsonl").schema.columns == ("x", "z", "m.a", "price")
 
 
 def test_a_column_of_50000_categories_takes_100_inputs():
@@ -277,6 +316,15 @@ def test_the_task_follows_from_the_labels(labels, task, kind):
         (CLEAN.replace("size", "price"), "More than one column is called price"),
         ("a;b\n1,234;x\n5,678;y\n", "decimals or thousands"),
         (HEADER, "no rows"),
+        ("a;b\n1.500;x\n950;y\n", "decimals or thousands"),
+        ('a,b,y\n1.125,"1,2",x\n2.250,"2,3",y\n', "decimals or thousands"),
+        ("name,price,label\nu,0,05,0\nv,1,25,1\n", "names 3 columns"),
+        ("u,1\n" + "v,1,2,3\nw,2,3,4\n" * 3, "Line 1 "),
+        ("a,y\n" + "1,\n" * 11 + "2,u\n3,v\n" * 4 + "x,u\n", "row 20 has 'x'"),
+        (
+            "a,y\n" + "".join(f"{i / 7 if i % 8 else '<0.1'},{i % 2}\n" for i in range(80)),
+            "has '<0.1'",
+        ),
         ("", "no rows"),
         (bytes(range(256)) * 9, "not a text table"),
         (np.random.default_rng(0).bytes(5000), "not a text table"),

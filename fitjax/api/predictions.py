@@ -21,7 +21,7 @@ def prediction_tables(
     done = 0
     for part in read_in_parts(source, read_format(**format), run.layout.schema):
         try:
-            outputs = run.outputs(part.inputs, decimal=format.get("decimal"))
+            outputs = run.outputs(part)
         except InputError as error:
             raise InputError(f"After row {done:,}: {error}") if done else error from None
         table = pd.concat([_copied(part, ids), _table(run, outputs)], axis=1)

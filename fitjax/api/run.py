@@ -24,7 +24,7 @@ from fitjax.data.layout import Layout
 from fitjax.data.loading import read_like
 from fitjax.data.readers import read_source
 from fitjax.data.scaler import Scaler
-from fitjax.data.source import read_format
+from fitjax.data.source import Source, read_format
 from fitjax.engine import program
 from fitjax.engine.evaluate import PART
 from fitjax.engine.hyper import dropout_rates
@@ -128,7 +128,7 @@ class Run(Reported):
     def predict(self, X: Any, **format: Any) -> np.ndarray:
         """The user's own labels, or values in the target's units: `(n,)`, or `(n, targets)`.
 
-        `format` is any of `header`, `separator`, `decimal`, `charset` and `sheet`, for a file.
+        `format` is any of `header`, `separator`, `decimal`, `day_first`, `charset` and `sheet`.
         """
         return self.task.predictions(self.outputs(X, **format))
 
@@ -221,9 +221,11 @@ class Run(Reported):
         return stacked([outcome.weights for outcome in self.outcomes])
 
     def _read(self, X: Any, **format: Any) -> Inputs:
-        schema, given = self.layout.schema, read_format(**format)
-        inputs = X.inputs if isinstance(X, Dataset) else read_source(X, given, schema).inputs
-        return schema.conform(inputs, given.decimal)
+        schema = self.layout.schema
+        if isinstance(X, Dataset):
+            return schema.conform(X.inputs)
+        found = X if isinstance(X, Source) else read_source(X, read_format(**format), schema)
+        return schema.conform(found.inputs, found.format)
 
     def _outputs(self, inputs: Inputs) -> np.ndarray:
         return self.task.average(self._raw_outputs(inputs) / self.temperature)

@@ -29,6 +29,7 @@ FORMAT: Flags = {
     "header": (SWITCH, "whether the first row names the columns, to overrule the guess"),
     "separator": ({"type": str}, "likewise, what stands between the cells: tab, space or a sign"),
     "decimal": ({"type": str}, "the decimal mark, where the numbers do not show it"),
+    "day_first": (SWITCH, "whether 03/04/2024 is in April, where the dates do not show it"),
     "charset": ({"type": str}, "of a file that is not Unicode, such as cp1250"),
     "sheet": ({"type": str}, "of a workbook that has several"),
 }
@@ -40,7 +41,6 @@ DATA: Flags = {
     "categorical": (WORDS, "columns to read as categories although they hold numbers"),
     "text": (WORDS, "columns to read as words although they are short"),
     "dates": (WORDS, "columns to read as dates although they hold numbers"),
-    "day_first": (SWITCH, "whether 03/04/2024 is in April, where the dates do not show it"),
     "encoding": ({"type": str}, "of words: multi_hot (the default), tfidf or sequence"),
     "max_words": ({"type": int}, "how many of the commonest words are used (default: 10000)"),
     "max_length": ({"type": int}, "of a sequence (default: the longest, up to 256)"),

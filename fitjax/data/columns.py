@@ -13,13 +13,20 @@ import pyarrow.compute as pc
 
 from fitjax.errors import InputError, unknown
 
-MISSING_WORDS = ("", "?", "-", "na", "n/a", "#n/a", "nan", "null", "none")
+MISSING_WORDS = (
+    "", "?", "-", "--", "\u2014", ".", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "none",
+)  # fmt: skip
+UNSURE = "?"  # for a decimal mark: either may be meant
 PLAINLY_MISSING = ["", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL"]
 YES_OR_NO = {"no": "0", "yes": "1", "false": "0", "true": "1"}
 PLAIN_NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9]\d{0,14})(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?")
 TYPO_SHARE = 0.05  # up to this share of words, a column is numbers with mistakes in it
-SIGNS = "[%$€£¥₹₩₽₺ \u00a0\u202f']"
-WITH_POINT = r"[-+]?(?:(?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|[-+]?inf"
+CURRENCY = r"(?:eur|usd|gbp|chf|kr\.?|rs\.?|zł)"
+SIGNS = rf" ?(?:(?:r|us)?\$|[%€£¥₹₩₽₺]) ?|^{CURRENCY} | {CURRENCY}$"
+GROUPED = "([0-9])[ '\u2019]([0-9]{3})"
+WITH_POINT = (
+    r"[-+]?(?:(?:[1-9]\d{0,2}(?:,\d\d\d?)*,\d{3}|\d+)(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|[-+]?inf"
+)
 WITH_COMMA = r"[-+]?(?:(?:[1-9]\d{0,2}(?:\.\d{3})+|\d+)(?:,\d*)?|,\d+)(?:e[-+]?\d+)?|[-+]?inf"
 ID_NAME = re.compile(r"(?i:^(index|row|unnamed: \d+)$|(^|[\W_])(id|uuid)$)|[a-z](Id|ID)$")
 FEW_LEVELS = 20  # so few distinct values are never taken for ids
@@ -30,13 +37,10 @@ def is_missing_word(cell: str) -> bool:
 
 
 def is_number_word(cell: str) -> bool:
-    return bool(
-        PLAIN_NUMBER.fullmatch(cell)
-        or re.fullmatch(
-            f"{WITH_POINT}|{WITH_COMMA}",
-            re.sub(SIGNS, "", unicodedata.normalize("NFKC", cell).lower()),
-        )
-    )
+    if PLAIN_NUMBER.fullmatch(cell):
+        return True
+    tidy = re.sub(SIGNS, "", unicodedata.normalize("NFKC", cell).lower().replace("\u2212", "-"))
+    return bool(re.fullmatch(f"{WITH_POINT}|{WITH_COMMA}", re.sub("[ '()]", "", tidy)))
 
 
 def are_plain_numbers(cells: Sequence[str]) -> bool:
@@ -58,22 +62,29 @@ def plain_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 def decimal_shown(cells: Iterable[str]) -> str | None:
     """The decimal mark that some of these numbers need, if none needs the other."""
     text = pd.Series([cell for cell in cells if "," in cell or "." in cell], dtype="str")
+    if text.empty:
+        return None
     fits = _fits(_tidied(text))
     marks = [mark for mark, other in (".,", ",.") if (fits[mark] & ~fits[other]).any()]
     return marks[0] if len(marks) == 1 else None
 
 
-def decimal_of(frame: pd.DataFrame, usual: str | None = None) -> str | None:
-    """What a table's columns of numbers show, for those that leave it open. Else `usual`."""
+def decimal_of(frame: pd.DataFrame, separator: str | None, usual: str | None = None) -> str | None:
+    """For the columns that leave it open: what the others show, or else `usual`."""
     some = frame.iloc[:: max(len(frame) * frame.shape[1] // 50_000, 1)]
+    is_float = np.array([kind.kind == "f" for kind in some.dtypes], bool)
     each = [
-        c.dropna().astype("str") for _, c in some.items() if pd.api.types.infer_dtype(c) == "string"
+        c.dropna()
+        for _, c in some.loc[:, ~is_float].items()
+        if pd.api.types.infer_dtype(c) == "string"
     ]
-    if usual != "," and not any(cells.str.contains(",").any() for cells in each):
-        return usual
-    numbers = [cells for cells in each if cells.head(20).map(is_number_word).mean() > 0.5]
-    has_fractions = (some.select_dtypes("float") % 1 > 0).any(axis=None)
-    return decimal_shown(itertools.chain(*numbers)) or ("." if has_fractions else usual)
+    numbers = [
+        cells for cells in each if 2 * sum(map(is_number_word, cells[:20])) > len(cells[:20])
+    ]
+    has_fractions = (some.loc[:, is_float].to_numpy(float, na_value=0) % 1 > 0).any()
+    mark = decimal_shown(itertools.chain(*numbers)) or ("." if has_fractions else usual)
+    # Among commas that separate, a decimal comma is rare. Among semicolons it is common.
+    return UNSURE if (mark, separator) in ((",", ","), (None, ";")) else mark
 
 
 def find_column(name: Any, columns: Iterable[str]) -> str:
@@ -100,7 +111,10 @@ def interpret(cells: pd.Series, decimal: str | None = None) -> pd.Series:
     if is_word.any() and is_word.sum() > min(
         max(1, TYPO_SHARE * numbers.count()), numbers.count() / 2
     ):
-        return as_categories(cells)
+        # Among many measurements, a few words such as `<0.1` are mistakes however often they come.
+        is_measured = numbers.nunique() > FEW_LEVELS and cells[is_word].nunique() <= 3
+        if not is_measured:
+            return as_categories(cells)
     return _checked(cells, numbers, is_word)
 
 
@@ -118,8 +132,12 @@ def as_categories(cells: pd.Series) -> pd.Series:
 def is_missing_level(categories: pd.Series) -> pd.Series:
     """`None` is a usual level, and so is `NA` among other codes in capitals."""
     spellings = pd.Series(categories.dropna().unique(), dtype="str")
-    is_missing = spellings.str.lower().isin(["?", "n/a", "#n/a", "nan", "null", "na"])
-    if spellings[~is_missing].str.fullmatch("[A-Z]{2,4}").mean() >= 0.5:
+    is_missing = spellings.str.lower().isin(["?", "n/a", "#n/a", "nan", "null"]) | spellings.isin(
+        ["NA", "na"]
+    )
+    others = spellings[~is_missing]
+    is_answers = others.str.lower().isin(YES_OR_NO).all()
+    if not is_answers and others.str.fullmatch("[A-Z]{2,4}").mean() >= 0.5:
         is_missing &= spellings != "NA"
     return categories.isna() | categories.isin(spellings[is_missing])
 
@@ -136,7 +154,10 @@ def find_levels(values: pd.Series, levels: Sequence[Any]) -> np.ndarray:
     places = pd.Index(known).get_indexer(values)
     for key in (
         lambda these: level_keys(as_categories(these)),
-        lambda these: pd.to_numeric(as_categories(these), errors="coerce").astype(np.float64),
+        lambda these: pd.to_numeric(
+            as_categories(these).str.lower().replace(YES_OR_NO).str.replace(",", "."),
+            errors="coerce",
+        ).astype(np.float64),
     ):
         if (lost := places < 0).any():
             keys = key(known).dropna().drop_duplicates(keep=False)
@@ -184,8 +205,9 @@ def _read_numbers(
         return pd.Series(values, cells.index, name=cells.name)
 
     text = pa.chunked_array(pa.array(cells.astype("str")))
-    if decimal == ",":  # a point is then left to the slower way
-        text = pc.replace_substring(pc.replace_substring(text, ".", "!"), ",", ".")
+    if decimal in (",", UNSURE):  # a point is then left to the slower way
+        text = pc.replace_substring(text, ".", "!")
+        text = pc.replace_substring(text, ",", ".") if decimal == "," else text
     if pa.types.is_floating((plain := plain_numbers(text)).type):
         return like_cells(plain.to_numpy()), no_words
 
@@ -194,13 +216,10 @@ def _read_numbers(
     text = text.replace(YES_OR_NO) if with_answers else text
     fits = _fits(text)
     mark = max(fits, key=lambda mark: (counts[fits[mark]].sum(), mark == decimal))
-    if (
-        decimal is None
-        and fits["."].equals(fits[","])
-        and (open_ := text[fits[","]].str.contains(",")).any()
-    ):
+    is_open = text[fits[","]].str.contains("[,.]" if decimal else ",")
+    if decimal in (None, UNSURE) and fits["."].equals(fits[","]) and is_open.any():
         raise InputError(
-            f"In column {cells.name!r}, the comma of {spellings[open_.idxmax()]!r} may mark "
+            f"In column {cells.name!r}, the mark in {spellings[is_open.idxmax()]!r} may be for "
             "decimals or thousands. Set `decimal` to ',' or '.'."
         )
     numbers = text.where(fits[mark]).str.replace("," if mark == "." else ".", "")
@@ -213,6 +232,8 @@ def _tidied(text: pd.Series) -> pd.Series:
     """Without signs for units, and with a plain minus, which accountants write as brackets."""
     text = text.str.strip().str.normalize("NFKC").str.lower().str.replace("\u2212", "-")
     text = text.mask(text.isin(MISSING_WORDS)).str.replace(SIGNS, "", regex=True)
+    for _ in range(2):  # a match takes the digit that the next one needs
+        text = text.str.replace(GROUPED, r"\1\2", regex=True)
     return text.str.replace(r"^\((.*)\)$", r"-\1", regex=True)
 
 
@@ -222,12 +243,16 @@ def _fits(text: pd.Series) -> dict[str, pd.Series]:
 
 def _checked(cells: pd.Series, numbers: pd.Series, is_word: np.ndarray) -> pd.Series:
     values, most = numbers.to_numpy(), np.finfo(np.float32).max
-    is_bad = is_word | (values > most) | (values < -most)
-    if is_bad.any():
-        row = int(is_bad.argmax())
-        raise InputError(
-            f"Column {cells.name!r} holds numbers, but its row {row + 1} has "
-            f"{str(cells.iloc[row])[:40]!r}. Mend or empty that cell. In training, you can also "
-            "list a feature under `categorical` or `drop`, or say with `header` if it is a name."
-        )
+    if (is_bad := is_word | (values > most) | (values < -most)).any():
+        raise stray(cells, is_bad, "numbers")
     return numbers
+
+
+def stray(cells: pd.Series, is_bad: np.ndarray, kind: str) -> InputError:
+    """The error for the first cell that is not of its column's kind."""
+    row, value = next(cells[is_bad].items())
+    return InputError(
+        f"Column {cells.name!r} holds {kind}, but its row {row + 1} has {str(value)[:40]!r}. Mend "
+        "or empty that cell. In training, you can also list a feature under `categorical` or "
+        "`drop`, or say with `header` if it is a name."
+    )

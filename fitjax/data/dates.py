@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from fitjax.data.columns import MISSING_WORDS, TYPO_SHARE, as_numbers
+from fitjax.data.columns import MISSING_WORDS, TYPO_SHARE, as_categories, stray
 from fitjax.errors import InputError
 
 MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -16,9 +16,10 @@ DATE = "|".join([
     r"[12]\d{3}(?:[-/.]\d{1,2}[-/.]\d{1,2}|[-/](?:0[1-9]|1[0-2]))",
     rf"\d{{1,2}}[-/]\d{{1,2}}[-/]{YEAR}|\d{{1,2}}\.\d{{1,2}}\.\d{{4}}|\d\d\.\d\d\.\d\d",
     rf"(?:[a-z]{{3,9}},? )?(?:{DAY}[- /]?{MONTH},?[- /]?{YEAR}|{MONTH}[- ](?:{DAY},?[- ])?\d{{4}})",
+    rf"(?:0?[1-9]|1[0-2])/[12]\d{{3}}|[a-z]{{3}} {MONTH} +\d\d? \d\d:\d\d:\d\d \d{{4}}",
 ])  # fmt: skip
 ZONE = r"(?:z|utc|gmt|[-+]\d\d:?(?:\d\d)?)"
-TIME = rf"(?:(?:t|,? +)\d\d?:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[ap]m)? ?{ZONE}?)?"
+TIME = rf"(?:(?:t|,? +)\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]m)? ?{ZONE}?)?"
 SAMPLE, MOST_SPELLINGS = 1_000, 8
 DAYS_A_YEAR = 365.2425
 DATE_RULE = (
@@ -63,56 +64,55 @@ def are_dates(cells: pd.Series) -> bool:
         return False
     if pd.api.types.infer_dtype(cells) in ("datetime64", "datetime", "date", "period"):
         return True
-    words = _words(cells.iloc[:: max(len(cells) // SAMPLE, 1)]).dropna()
+    words = _words(cells).dropna()
+    words = words.iloc[:: max(len(words) // SAMPLE, 1)]
     if not (is_date := words.str.fullmatch(f"(?:{DATE}){TIME}")).any() or _too_many(~is_date):
         return False
     return any(not _too_many(_parse(words, order).isna()) for order in (True, False))
 
 
 def day_first_in(cells: pd.Series) -> bool | None:
-    """Whether days come before months, if some date shows it."""
-    if pd.api.types.is_numeric_dtype(cells) or pd.api.types.is_datetime64_any_dtype(cells):
-        return None
-    days = (
-        _words(pd.Series(cells.unique())).str.replace("[ ,t].*", "", regex=True).drop_duplicates()
-    )
-    parts = days.str.extract(f"^{YEAR_LAST}").dropna()
-    first, second = ((parts[i].astype(int) > 12).sum() for i in (0, 1))
-    if first != second:
-        return bool(first > second)
-    return True if len(parts) and days[parts.index].str.contains(".", regex=False).all() else None
+    """Whether days come before months, if more dates show one order than the other."""
+    first, second = _evidence(_words(pd.Series(cells.unique())))
+    return None if first == second else first > second
 
 
-def as_days(cells: pd.Series, day_first: bool | None = None) -> pd.Series:
-    """Since 1970, in UTC. `day_first` settles what the dates themselves do not."""
+def as_times(cells: pd.Series, day_first: bool | None = None) -> pd.Series:
+    """In UTC. `day_first` holds, unless several dates show the other order and none this one."""
     if pd.api.types.is_datetime64_any_dtype(cells):
-        return as_numbers(cells)
-    if pd.api.types.is_numeric_dtype(cells):  # days already, unless they are spelled 20240331
-        if not cells.dropna().between(1e7, 1e8).all():
-            return cells.astype(np.float64)
-        cells = cells.round().astype("Int64")
-    places, words = _words(cells).factorize()
-    words = pd.Series(words)
-    shown = day_first_in(words)
-    times = _parse(words, order := day_first if shown is None else shown)
-    if order is None and (differs := times.ne(_parse(words, True)) & times.notna()).any():
+        return pd.to_datetime(cells, utc=True)
+    text = as_categories(cells) if pd.api.types.is_numeric_dtype(cells) else cells
+    places, distinct = _words(text).factorize()
+    words = pd.Series(distinct)
+    first, second = _evidence(words)
+    if first != second and (day_first is None or (max(first, second) > 1 > min(first, second))):
+        day_first = first > second
+    elif day_first is None and words.str.match(r"\d\d?\.\d\d?\.").any():
+        day_first = True  # as all who write dots do
+    times = _parse(words, day_first)
+    if day_first is None and (differs := times.ne(_parse(words, True)) & times.notna()).any():
         raise InputError(
             f"In column {cells.name!r}, {words[differs].iloc[0]!r} may have its day or its month "
             "first. Set `day_first` to true or false."
         )
+    for unit, digits in (("s", r"\d{9,10}"), ("ms", r"-?\d{11,13}")):  # since 1970
+        counts = words[words.str.fullmatch(digits)].astype(np.int64)
+        times[counts.index] = pd.to_datetime(counts, unit=unit, utc=True)
     if times.isna().any():
-        row = int(np.isin(places, np.flatnonzero(times.isna())).argmax())
-        raise InputError(
-            f"Column {cells.name!r} holds dates, but its row {row + 1} has "
-            f"{str(cells.iloc[row])[:40]!r}. Mend or empty that cell. In training, you can also "
-            "list a feature under `categorical` or `drop`."
-        )
-    return pd.Series(np.append(as_numbers(times), np.nan)[places], cells.index, name=cells.name)
+        raise stray(cells, np.isin(places, np.flatnonzero(times.isna())), "dates")
+    return pd.Series(times.array.take(places, allow_fill=True), cells.index, name=cells.name)
+
+
+def _evidence(words: pd.Series) -> tuple[int, int]:
+    """How many days can only be in the first place, and how many only in the second."""
+    days = words.str.replace("[ ,t].*", "", regex=True).drop_duplicates()
+    parts = days.str.extract(f"^{YEAR_LAST}").dropna()
+    return int((parts[0].astype(int) > 12).sum()), int((parts[1].astype(int) > 12).sum())
 
 
 def _words(cells: pd.Series) -> pd.Series:
     words = cells.astype("str").str.strip().str.lower()
-    return words.mask(words.isin([*MISSING_WORDS, "nat"]))
+    return words.mask(words.isin([*MISSING_WORDS, "nat"]) | words.str.startswith("9999-12-31"))
 
 
 def _too_many(is_odd: pd.Series) -> bool:

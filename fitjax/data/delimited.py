@@ -19,11 +19,10 @@ from fitjax.data.dialect import (
     EMPTY_LINE,
     Dialect,
     Row,
-    first_table_row,
-    is_header,
     sniff,
     usual_width,
 )
+from fitjax.data.headers import divide
 from fitjax.data.lines import MOST_ROW_BYTES, not_text
 from fitjax.data.schema import Schema
 from fitjax.data.source import Format
@@ -49,28 +48,28 @@ def read_delimited(
     sample = _sample(next(blocks(), b""))
     if b"\0" in sample:
         raise not_text(path)
-    dialect, rows = sniff(sample, format.separator)
+    # A lone column's cells may hold commas and spaces.
+    is_alone = like is not None and [*map(str.lower, like.features)] == [_first_line(sample)]
+    dialect, rows = sniff(sample, format.separator or ("\t" if is_alone else None))
     if rows and like and like.lone_text and not _has_columns(sample, dialect, rows, like):
         yield _one_text_a_row(b"".join(blocks()).decode(), path, like.lone_text)
         return
     if not rows:
         raise InputError(f"{path} has no rows. Give a table with a row for each example.")
-    start, header = first_table_row(rows), format.header
-    if len(rows[start].cells) > MOST_COLUMNS:
+    if usual_width(rows) > MOST_COLUMNS:
         raise InputError(
             f"{path} has over {MOST_COLUMNS:,} columns. Give an array or a sparse matrix."
         )
-    if header is None:
-        cells = [row.cells for row in rows[start:]]
-        header = bool(like and like.is_header(cells[0])) or is_header(cells)
-    if not (body := rows[start + header :]):
-        raise InputError(f"{path} has a header but no rows. Add a row for each example.")
+    header, first = divide(rows, format.header, like)
+    if not (body := rows[first:]):
+        raise InputError(f"{path} has a header but no rows. Add some, or set `header` to false.")
 
-    width, skipped = usual_width(body), rows[start + header - 1].end if start + header else 0
+    width, skipped = usual_width(body), rows[first - 1].end if first else 0
     by_column = list(zip(*(row.cells for row in body if len(row.cells) == width), strict=True))
-    # Among decimal commas, 1.500 is not the number that it seems.
-    has_commas = (format.decimal or columns.decimal_shown(itertools.chain(*by_column))) == ","
-    is_number = [not (like or has_commas) and columns.are_plain_numbers(c) for c in by_column]
+    # Where commas may be decimal, 1.500 is not yet the number that it seems.
+    mark = format.decimal or columns.decimal_shown(itertools.chain(*by_column))
+    as_text = like or format.as_text or mark == "," or (dialect.separator == ";" and not mark)
+    is_number = [not as_text and columns.are_plain_numbers(cells) for cells in by_column]
 
     def line_of(block: Block, offset: int) -> int:
         before = sum(text.count(b"\n") for text in itertools.islice(blocks(), block.number))
@@ -81,11 +80,17 @@ def read_delimited(
     )
     names = None
     for table in in_parallel(parse, _plain_blocks(blocks(), dialect, skipped, path, line_of)):
-        is_last_empty = _is_blank(table.columns[-1]).to_numpy().all()
-        names = names or _names(rows[start] if header else None, width, is_last_empty, path, like)
-        if len(names) < width and not is_last_empty:
+        spare = len([*itertools.takewhile(_is_empty, table.columns[:0:-1])])
+        names = names or _names(header, body, spare, path, like)
+        if len(names) < width - spare:
             raise InputError(f"Only late rows of {path} fill its last column. Give it a name.")
-        yield table.select(range(len(names))).rename_columns(names)
+        table = table.select(range(len(names))).rename_columns(names)
+        table = _without(table, names) if header else table  # files laid end to end repeat it
+        yield table.replace_schema_metadata({"separator": dialect.separator})
+
+
+def _first_line(sample: bytes) -> str:
+    return sample.lstrip().partition(b"\n")[0].decode(errors="replace").strip('" ').lower()
 
 
 def _sample(block: bytes) -> bytes:
@@ -95,27 +100,36 @@ def _sample(block: bytes) -> bytes:
 
 
 def _names(
-    header: Row | None, width: int, is_last_empty: bool, path: Path, like: Schema | None
+    header: Row | None, body: list[Row], spare: int, path: Path, like: Schema | None
 ) -> list[str]:
-    """One fewer than `width` if the rows end in a spare separator."""
-    names = [*header.cells] if header else []
-    if header and len(names) == width - 1 and not is_last_empty:
+    """Fewer than the rows have cells, if the last `spare` are empty and mean nothing."""
+    names, width = [*header.cells] if header else [], usual_width(body)
+    if header and len(names) == width - 1 and not spare and _are_named(body):
         names.insert(0, "")  # R writes no name above its row names
-    if header and (len(names) < width - 1 or any(names[width:])):
+    if header and (len(names) < width - spare or any(names[width:])):
         raise InputError(
             f"The header of {path}, on line {header.end}, names {len(names)} columns, but "
             f"its rows have {width} cells. Give each column one name."
         )
-    if not any(names[width - 1 :]) and width > 1 and is_last_empty:
+    if header:
+        return names[: max([width - spare, *(i + 1 for i, name in enumerate(names) if name)])]
+    if spare:
         # A spare separator, unless a trained model expects an unnamed column there.
-        kept, cut = (like.names_for(n) if like and not header else [] for n in (width, width - 1))
+        kept, cut = (like.names_for(n) if like else [] for n in (width, width - 1))
         if kept and cut and kept[:-1] != cut:
             raise InputError(
                 f"The rows of {path} end in an empty cell or a spare separator, so it is unclear "
                 "which columns they hold. Add a header."
             )
-        width -= not (kept and not cut)
-    return names[:width] if header else [UNNAMED] * width
+        width -= 0 if kept and not cut else 1 if like else spare
+    return [UNNAMED] * width
+
+
+def _are_named(rows: list[Row]) -> bool:
+    """Whether their first cells are row names: distinct, and quoted or rising."""
+    names = [row.cells[0] for row in rows]
+    rises = len(names) > 2 and all(map(str.isdecimal, names)) and names == sorted(names, key=float)
+    return len(set(names)) == len(names) and (rises or all(row.is_quoted for row in rows))
 
 
 def _plain_blocks(
@@ -196,20 +210,26 @@ def _parse(
             ) from error
         each = zip(texts, is_number, strict=True)
         table = pa.table([columns.plain_numbers(c) if was else c for c, was in each], names)
-    is_empty = _is_blank(table.columns[0])
-    for column in table.columns[1:]:
-        if not pc.any(is_empty).as_py():
+    # A lone column's empty cell is a row, since a line with nothing at all never gets here.
+    return _without(table, [""] * len(names)) if len(names) > 1 else table
+
+
+def _without(table: pa.Table, row: list[str]) -> pa.Table:
+    is_same = pa.scalar(True)
+    for cells, text in zip(table.columns, row, strict=True):
+        if not pc.any(is_same := pc.and_(is_same, _holds(cells, text))).as_py():
             return table
-        is_empty = pc.and_(is_empty, _is_blank(column))
-    return table.filter(pc.invert(is_empty))
+    return table.filter(pc.invert(is_same))
 
 
-def _is_blank(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    return (
-        pc.equal(pc.utf8_trim_whitespace(cells), "")
-        if cells.type == pa.string()
-        else cells.is_null()
-    )
+def _is_empty(cells: pa.ChunkedArray) -> bool:
+    return pc.all(_holds(cells, ""), min_count=0).as_py()
+
+
+def _holds(cells: pa.ChunkedArray, text: str) -> pa.ChunkedArray:
+    if cells.type == pa.string():
+        return pc.equal(pc.utf8_trim_whitespace(cells), text)
+    return pc.and_(cells.is_null(), not text)
 
 
 def _has_columns(sample: bytes, dialect: Dialect, rows: list[Row], like: Schema) -> bool:

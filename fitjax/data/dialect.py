@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fitjax.data.columns import is_missing_word, is_number_word
+from fitjax.data.columns import is_number_word
 from fitjax.data.lines import MOST_ROW_BYTES
 
 # In order of preference: a file that splits evenly at ";" and at "," has decimal commas.
@@ -20,6 +20,7 @@ EMPTY_LINE = re.compile(r'(?:[ \t,;|]|"")*')
 class Row(NamedTuple):
     cells: list[str]
     end: int  # lines of the file up to and including this row
+    is_quoted: bool  # whether its first cell is
 
 
 class Dialect(NamedTuple):
@@ -71,7 +72,13 @@ class Dialect(NamedTuple):
         rows, cells = list[Row](), 0
         for row in reader:
             if not EMPTY_LINE.fullmatch("".join(row)):
-                rows.append(Row([cell.strip() for cell in row], reader.line_num))
+                rows.append(
+                    Row(
+                        [cell.strip() for cell in row],
+                        reader.line_num,
+                        lines[reader.line_num - 1].startswith('"'),
+                    )
+                )
                 cells += len(row)
             if len(rows) == SAMPLE_ROWS or (cells > SAMPLE_CELLS and len(rows) > 5):
                 break
@@ -96,11 +103,15 @@ def sniff(sample: bytes, separator: str | None = None) -> tuple[Dialect, list[Ro
 
     marks = separator or "".join(m for m in SEPARATORS if m.encode() in sample) or "\t"
     best = max(candidates(marks).items(), key=evenness)
-    # Spaces are also found within cells, so they count only where nothing else will do.
-    if not separator and not evenness(best):
-        spaced = max(candidates(" ").items(), key=evenness)
-        return spaced if evenness(spaced) > 0.5 else best
-    return best
+    if separator or (evenness(best) and (best[0].separator != "," or b" " not in sample)):
+        return best
+    # Spaces are also found within cells, so they count only where nothing else will do, or where
+    # every comma is a decimal one.
+    spaced = max(candidates(" ").items(), key=evenness)
+    with_commas = [cell for row in spaced[1] for cell in row.cells if "," in cell]
+    are_decimal = all(is_number_word(cell) and cell[-1] != "," for cell in with_commas)
+    is_better = evenness(spaced) > 0.5 and (not evenness(best) or are_decimal)
+    return spaced if is_better else best
 
 
 def _has_single_quotes(sample: bytes, separator: str) -> bool:
@@ -110,42 +121,3 @@ def _has_single_quotes(sample: bytes, separator: str) -> bool:
 def usual_width(rows: list[Row]) -> int:
     counts = collections.Counter(len(row.cells) for row in rows)
     return max(counts, key=lambda width: (counts[width], width), default=0)
-
-
-def first_table_row(rows: list[Row]) -> int:
-    """Pass over titles and comments: leading rows of words that fill little of the table."""
-    width = usual_width(rows)
-    for index, row in enumerate(rows[:-1]):
-        filled = [cell for cell in row.cells if cell.strip()]
-        is_comment = filled[0].startswith("#") and len(row.cells) != width
-        is_short = len(row.cells) < width - 1 or (len(filled) == 1 and width > 1)
-        is_title = is_short and row.cells[0] != "" and not all(map(is_number_word, filled))
-        if not (is_comment or is_title):
-            return index
-    return 0
-
-
-def is_header(rows: list[list[str]]) -> bool:
-    """Each column votes on whether its first cell is like those below it."""
-    counted = [cell for cell in rows[0] if cell]
-    if len(counted) > 2 and counted == [str(i) for i in range(len(counted))]:
-        return True  # as pandas writes a frame with no names
-    like = unlike = 0
-    for place, first in enumerate(rows[0]):
-        below = [row[place] for row in rows[1:] if row[place:] and not is_missing_word(row[place])]
-        numbers = [cell for cell in below if is_number_word(cell)]
-        if is_missing_word(first):
-            continue
-        if is_number_word(first):  # may be a name too, such as a year or a wavelength
-            like += first in below or _magnitude(first) in map(_magnitude, numbers)
-        elif first in below:
-            like += 1
-        else:
-            unlike += len(numbers) > 0.9 * len(below) or len(set(below)) < len(below) / 2
-    if like or unlike:
-        return unlike >= like
-    return not any(map(is_number_word, rows[0]))
-
-
-def _magnitude(number: str) -> int:
-    return len(re.split(r"[.,]", number)[0].lstrip("+-0"))

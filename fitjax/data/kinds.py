@@ -33,7 +33,7 @@ def typed(
             if name not in orders:
                 shown = dates.day_first_in(cells)
                 orders[name] = usual_order() if shown is None else shown
-            return kind, dates.as_days(cells, orders[name])
+            return kind, dates.as_times(cells, orders[name])
         if kind != "number":
             return kind, READERS[kind](cells)
         values = columns.interpret(cells, schema.decimal)

@@ -50,7 +50,12 @@ def read_labels(
         return labels.astype("str")
 
     words = columns.as_categories(labels)
-    if not words.dropna().str.lower().isin(columns.YES_OR_NO).any():
+    if (
+        not words.dropna()
+        .str.lower()
+        .isin([*columns.YES_OR_NO, *["none"] * (words.nunique() <= MOST_WHOLE_CLASSES)])
+        .any()
+    ):
         try:
             if pd.api.types.is_numeric_dtype(typed := columns.interpret(labels, decimal)):
                 return typed

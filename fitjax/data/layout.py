@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fitjax.config import MOST_BINS
-from fitjax.data.columns import find_levels, is_id, is_missing_level, level_keys
+from fitjax.data.columns import as_numbers, find_levels, is_id, is_missing_level, level_keys
 from fitjax.data.dataset import Dataset
 from fitjax.data.dates import CYCLES, cycles_of
 from fitjax.data.inputs import Inputs, check_scale, white_of
@@ -164,7 +164,9 @@ class Layout:
         """The values of each of `numbers`."""
         parts = {part: of_days for cycle in CYCLES.values() for part, of_days in cycle.items()}
         for name, part in self.numbers:
-            values = frame[name].to_numpy(np.float64)
+            values = (as_numbers(frame[name]) if name in self.cycles else frame[name]).to_numpy(
+                np.float64
+            )
             yield values if part is None else parts[part](values)
 
     def _of_columns(self, frame: pd.DataFrame) -> np.ndarray:
@@ -233,7 +235,7 @@ def _table_layout(data: Dataset, rows: np.ndarray) -> Layout:
         elif values.isna().all():
             left_out[name] = "empty"
         elif kind == "date":
-            cycles[name] = cycles_of(values.to_numpy())
+            cycles[name] = cycles_of(as_numbers(values).to_numpy())
         elif name not in data.keep and is_id(values):
             left_out[name] = "id-like"
         elif kind == "category":

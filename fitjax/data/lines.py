@@ -11,12 +11,13 @@ from fitjax.charsets import charset_of
 from fitjax.errors import InputError
 
 BLOCK_BYTES, MOST_ROW_BYTES = 2**23, 2**25
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 SAMPLE_BYTES, SAMPLE_LINES = 2**18, 500
 
 
 def charset_of_file(path: Path, usual: str | None = None) -> str:
     """As its first lines that are not ASCII show it."""
-    with pa.input_stream(path) as file:
+    with _opened(path) as file:
         if b"\0" in (block := file.read(SAMPLE_BYTES)):  # as in UTF-16, whose lines end otherwise
             sample = block
         else:
@@ -34,13 +35,17 @@ def charset_of_file(path: Path, usual: str | None = None) -> str:
     return found
 
 
+def _opened(path: Path) -> pa.NativeFile:
+    return pa.input_stream(path, COMPRESSIONS.get(path.suffix.lower()))
+
+
 def not_text(path: Path) -> InputError:
     return InputError(f"{path} is not a text table. Save it as CSV in UTF-8, Excel or Parquet.")
 
 
 def blocks_of(path: Path, charset: str) -> Iterator[bytes]:
     """Every line ends in a newline, however it ended in the file."""
-    stream = pa.input_stream(path)
+    stream = _opened(path)
     stream = stream if charset == "utf_8" else pa.transcoding_input_stream(stream, charset, "utf_8")
     return (block.removeprefix(codecs.BOM_UTF8) for block in _in_lines(stream, path))
 

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fitjax.config import COUNT, SWITCH
+from fitjax.config import COUNT
 from fitjax.data import columns
 from fitjax.data.dataset import Dataset
 from fitjax.data.inputs import Inputs, as_frame, finite, is_image, is_sparse, select
 from fitjax.data.kinds import typed, with_encoding
 from fitjax.data.labels import Labels, infer_task, read_labels
-from fitjax.data.readers import AS_FOUND, read_source
+from fitjax.data.readers import read_source
 from fitjax.data.roles import PARTS, read_role
-from fitjax.data.schema import Kind, Schema, has_names, named
-from fitjax.data.source import Format, Source, read_format
+from fitjax.data.schema import USUAL_TARGETS, Kind, Schema, has_names, named
+from fitjax.data.source import AS_FOUND, Format, Source, read_format
 from fitjax.errors import DataWarning, InputError, listing
 from fitjax.tasks import Task
 
@@ -88,8 +88,7 @@ def load_data(
     >>> load_data("sklearn:iris").task.classes
     (0, 1, 2)
     """
-    SWITCH.or_none().check("day_first", day_first)
-    format = read_format(header, separator, decimal, charset, sheet)
+    format = read_format(header, separator, decimal, charset, sheet, day_first)
     size = _image_size(image_size)
     if isinstance(source, str) and source.startswith("tfds:") and _names_splits(split):
         source, split = f"{source}:{_splits_text(split)}", None
@@ -97,13 +96,17 @@ def load_data(
     roles = {role: value for role, value in roles.items() if value is not None}
     is_text = isinstance(source, str | os.PathLike)
     if isinstance(source, Dataset):
-        if any(given is not None for given in (y, target, *format, size)):
+        if any(
+            given is not None
+            for given in (y, target, header, separator, decimal, charset, sheet, size)
+        ):
             raise InputError(
                 "This data is already read. Give its target and format to `load_data`."
             )
         data = source
     else:
-        found = read_source(source, format, image_size=size)
+        as_text = bool(np.size(categorical)) or isinstance(groups, Column)
+        found = read_source(source, format._replace(as_text=as_text), image_size=size)
         if encoding and isinstance(found.inputs, np.ndarray):  # ids that are already of one length
             if encoding != "sequence" and not isinstance(source, list | tuple):
                 raise InputError(
@@ -112,11 +115,11 @@ def load_data(
                 )
             found = found._replace(inputs=pd.DataFrame({"tokens": list(found.inputs)}))
         task = task or found.task
-        data = _labelled(found, y, target, is_text and not found.files, decimal, task)
+        data = _labelled(found, y, target, is_text and not found.files, task)
         if size and (data.schema.shape or ())[:2] != size:
             raise InputError("`image_size` resizes image files. Leave it out for other data.")
-        if found.charset and not charset:
-            note = f"The file was read as {found.charset}. If its words look wrong, set `charset`."
+        if (page := data.schema.charset) and not charset:
+            note = f"The file was read as {page}. If its words look wrong, set `charset`."
             data = dataclasses.replace(data, notes=(*data.notes, note))
         for note in data.notes:
             warnings.warn(note, DataWarning, stacklevel=2)
@@ -173,26 +176,21 @@ def read_like(
     if isinstance(source, Dataset):
         inputs, labels = source.inputs, source.labels
     else:
-        _, inputs, labels, *_ = read_source(source, format, schema)
+        _, inputs, labels, *_, format = read_source(source, format, schema)
     given = y if y is not None else labels if labels is not None else schema.labels(inputs)
     is_text = y is None and isinstance(source, str | os.PathLike) and schema.kind != "images"
     decimal = (
-        columns.decimal_of(inputs, schema.decimal)
-        if is_text and isinstance(inputs, pd.DataFrame)
-        else schema.decimal
+        schema.decimal_in(inputs, format) if is_text and isinstance(inputs, pd.DataFrame) else None
     )
-    labels = read_labels(given, is_text, format.decimal or decimal, are_classes=True)
+    labels = read_labels(given, is_text, decimal, are_classes=True)
     labelled = _has_label(labels, inputs.shape[0])
-    return select(schema.conform(inputs, format.decimal), labelled), labels[
-        labelled
-    ].infer_objects()
+    return select(schema.conform(inputs, format), labelled), labels[labelled].infer_objects()
 
 
-def _labelled(
-    source: Source, y: Any, target: Any, is_text: bool, decimal: str | None, task: Any
-) -> Dataset:
+def _labelled(source: Source, y: Any, target: Any, is_text: bool, task: Any) -> Dataset:
     """Part the labels from the inputs. The columns' kinds and the task are still to be decided."""
     name, inputs, labels, split, *_ = source
+    decimal, charset = source.format.decimal, source.format.charset or "utf"
     if isinstance(y, str):
         target, y = y, None
     if y is not None and target is not None:
@@ -217,7 +215,10 @@ def _labelled(
     kinds: dict[str, Kind] = dict.fromkeys(source.text, "text")
     if labels is None or is_frame:
         inputs = named(as_frame(inputs))
-        names, decimal = tuple(inputs.columns), decimal or columns.decimal_of(inputs)
+        names, decimal = (
+            tuple(inputs.columns),
+            decimal or columns.decimal_of(inputs, source.format.separator),
+        )
     else:
         shape = finite(inputs).shape[1:]
         if is_sparse(inputs):
@@ -226,7 +227,7 @@ def _labelled(
             kinds = {"image": "image"}
         names = tuple(kinds or map(str, range(shape[-1])))
     if labels is None:
-        usual = [c for word in ("target", "label", "class") for c in names if c.lower() == word]
+        usual = [c for word in USUAL_TARGETS for c in names if c.lower() == word]
         asked = [*usual, names[-1]][:1] if target is None else np.ravel(np.array(target, object))
         if not (found := list(dict.fromkeys(columns.find_column(name, names) for name in asked))):
             raise InputError("`target` names no column. Name one, or leave it out.")
@@ -237,7 +238,15 @@ def _labelled(
         labels, is_text, decimal, task in ("classification", "binary", "multiclass")
     )
     labelled = _has_label(labels, inputs.shape[0])
-    schema = Schema(names, target, {}, shape, decimal, was_named, charset=source.charset)
+    schema = Schema(
+        names,
+        target,
+        {},
+        shape,
+        decimal,
+        was_named,
+        charset=None if charset.startswith("utf") else charset,
+    )
     features = {name: kinds.get(name, "number") for name in names if name not in schema.targets}
     return Dataset(
         name=name,

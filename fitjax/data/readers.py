@@ -4,7 +4,7 @@ import contextlib
 import csv
 import os
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from operator import length_hint
 from pathlib import Path
 from typing import Any
@@ -15,13 +15,12 @@ import pandas as pd
 from fitjax.data import folders
 from fitjax.data.inputs import Inputs, as_sparse, is_sparse
 from fitjax.data.schema import Schema
-from fitjax.data.source import Format, Source
+from fitjax.data.source import AS_FOUND, Format, Source
 from fitjax.data.stored import Stored
 from fitjax.data.text import holds_lists
 from fitjax.errors import InputError, MissingFileError, listing, unknown
 
 SKLEARN_SETS = ("breast_cancer", "diabetes", "digits", "iris", "wine")
-AS_FOUND = Format()
 
 
 def read_source(
@@ -38,13 +37,15 @@ def read_source(
         is_list = isinstance(source, list | tuple | pd.Series) or getattr(source, "ndim", 0) == 1
         if reads_images and is_list and len(source) and all(map(folders.is_image_name, source)):
             return folders.read_files(list(source), image_size)
+        if like and isinstance(source, pd.Series) and like.is_header(list(map(str, source.index))):
+            source = source.to_dict()  # one row of a frame
         inputs = as_inputs(source)
         is_text = (
             is_list
             and not isinstance(source, pd.Series)
             and "text" in getattr(inputs, "columns", ())
         )
-        return Source("data", inputs, text=["text"] * is_text)
+        return Source("data", inputs, text=["text"] * is_text, format=format)
     scheme, _, name = str(source).partition(":")
     if scheme == "sklearn":
         return _sklearn(name)
@@ -106,6 +107,10 @@ def _reading(path: Path) -> Iterator[None]:
 def as_inputs(values: Any) -> Inputs:
     """A DataFrame, a sparse matrix, or an array of numbers with at least two axes."""
     if isinstance(values, pd.DataFrame | pd.Series):
+        return pd.DataFrame(values)
+    if isinstance(values, Mapping):  # columns, or one row
+        return pd.DataFrame(values if any(map(np.ndim, values.values())) else [values])
+    if isinstance(values, list) and values and all(isinstance(row, Mapping) for row in values):
         return pd.DataFrame(values)
     if is_sparse(values):
         return as_sparse(values)

@@ -26,7 +26,7 @@ def read_role(
             f"`{role}` has shape {np.shape(values)}. Give a column's name, or a value for each of "
             f"the {len(labelled):,} rows."
         )
-    cells = pd.Series(np.asarray(values), name=role)
+    cells = pd.Series(np.asarray(values), name=getattr(values, "name", None) or role)
     cells = cells if len(cells) == labelled.sum() else cells[labelled]
     if role == "sample_weight":
         cells = columns.as_numbers(cells, decimal)
@@ -49,7 +49,7 @@ def read_role(
 
 def _times(cells: pd.Series, decimal: str | None, day_first: bool | None) -> pd.Series:
     if dates.are_dates(cells):
-        return dates.as_days(cells, day_first)
+        return dates.as_times(cells, day_first)
     if not pd.api.types.is_numeric_dtype(cells := columns.interpret(cells, decimal)):
         raise InputError(
             f"Cannot order rows by the time {cells.dropna().iloc[0]!r}. Use numbers, or dates such "

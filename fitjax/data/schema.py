@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 
 from fitjax.data.columns import as_categories, as_numbers, decimal_of, find_column
-from fitjax.data.dates import as_days
+from fitjax.data.dates import as_times
 from fitjax.data.inputs import Inputs, as_frame, as_sparse, finite, is_sparse, reshaped
+from fitjax.data.source import AS_FOUND, Format
 from fitjax.data.text import as_text, as_tokens, holds_lists
 from fitjax.errors import InputError, listing
 
 Kind = Literal["number", "category", "date", "text", "tokens", "sparse", "image"]
+USUAL_TARGETS = ("target", "label", "class")
 WORDY = ("text", "tokens", "sparse")
 
 
@@ -66,14 +68,14 @@ class Schema:
         """The features of these kinds."""
         return [name for name, kind in self.features.items() if kind in kinds]
 
-    def conform(self, inputs: Inputs, decimal: str | None = None) -> Inputs:
+    def conform(self, inputs: Inputs, format: Format = AS_FOUND) -> Inputs:
         """Take the features from new rows, in the order and with the types of training."""
         if self.shape is None:
             if (numbers := self._by_position(inputs)) is not None:
                 return numbers
             frame = self._named(inputs)
-            decimal = decimal or decimal_of(frame, self.decimal)
-            found = {name: self._feature(frame, name, decimal) for name in self.features}
+            format = format._replace(decimal=self.decimal_in(frame, format))
+            found = {name: self._feature(frame, name, format) for name in self.features}
             return pd.DataFrame(found, copy=False)
         if isinstance(inputs, pd.DataFrame) and len(self.shape) > 1:
             raise InputError(
@@ -82,7 +84,9 @@ class Schema:
             )
         if isinstance(inputs, pd.DataFrame):
             frame = named(inputs)
-            inputs = frame.apply(as_numbers, decimal=decimal or self.decimal).to_numpy(np.float64)
+            inputs = frame.apply(as_numbers, decimal=self.decimal_in(frame, format)).to_numpy(
+                np.float64
+            )
         if (
             self.kind == "images"
             and inputs.ndim > 2
@@ -97,6 +101,18 @@ class Schema:
         if self.named("sparse"):
             return finite(as_sparse(inputs))
         return finite(inputs.toarray() if is_sparse(inputs) else inputs)  # type: ignore[union-attr]
+
+    def decimal_in(self, frame: pd.DataFrame, format: Format) -> str | None:
+        """The mark of new rows. Columns that the model does not read have no say."""
+        names = {name.lower() for name in (*self.named("number"), *self.targets)}
+        read = frame.loc[
+            :,
+            [
+                not self.has_names or str(c).strip().lower() in names or not isinstance(c, str)
+                for c in frame.columns
+            ],
+        ]
+        return format.decimal or decimal_of(read, format.separator, self.decimal)
 
     def labels(self, inputs: Inputs) -> pd.DataFrame:
         """The target columns of new rows."""
@@ -156,7 +172,7 @@ class Schema:
             f"{len(self.features)}: {listing(self.features)}. Add a header, or give just those."
         )
 
-    def _feature(self, frame: pd.DataFrame, name: str, decimal: str | None) -> pd.Series:
+    def _feature(self, frame: pd.DataFrame, name: str, format: Format) -> pd.Series:
         if name not in frame.columns:
             alike = [column for column in frame.columns if column.lower() == name.lower()]
             if len(alike) != 1:
@@ -166,9 +182,11 @@ class Schema:
                 )
         cells = frame[name if name in frame.columns else alike[0]]
         if self.features[name] == "number":
-            return as_numbers(cells, decimal)
+            return as_numbers(cells, format.decimal)
         if self.features[name] == "date":
-            return as_days(cells, self.day_first.get(name))
+            return as_times(
+                cells, self.day_first.get(name) if format.day_first is None else format.day_first
+            )
         return READERS[self.features[name]](cells)
 
 

@@ -20,6 +20,11 @@ class Format(NamedTuple):
     decimal: str | None = None
     charset: str | None = None
     sheet: str | int | None = None
+    day_first: bool | None = None
+    as_text: bool = False  # some columns of numbers are codes, in which 1.10 is not 1.1
+
+
+AS_FOUND = Format()
 
 
 class Source(NamedTuple):
@@ -31,7 +36,7 @@ class Source(NamedTuple):
         text: Columns that it says are text.
         files: Each row's, for images.
         notes: What the user should know before training.
-        charset: The code page of a text file that is not Unicode.
+        format: Of its file, with the separator and the charset that were found.
     """
 
     name: str
@@ -42,7 +47,7 @@ class Source(NamedTuple):
     text: Sequence[str] = ()
     files: Sequence[str] = ()
     notes: Sequence[str] = ()
-    charset: str | None = None
+    format: Format = AS_FOUND
 
 
 def read_format(
@@ -51,8 +56,10 @@ def read_format(
     decimal: Any = None,
     charset: Any = None,
     sheet: Any = None,
+    day_first: Any = None,
 ) -> Format:
     SWITCH.or_none().check("header", header)
+    SWITCH.or_none().check("day_first", day_first)
     separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(str(separator), separator)
     if separator is not None and not re.fullmatch(r"[\t ,;|:~#@!]", str(separator)):
         raise InputError(
@@ -60,4 +67,4 @@ def read_format(
         )
     if decimal not in (None, ".", ","):
         raise InputError(f"`decimal` must be '.' or ',', not {decimal!r}.")
-    return Format(header, separator, decimal, charset and read_charset(charset), sheet)
+    return Format(header, separator, decimal, charset and read_charset(charset), sheet, day_first)

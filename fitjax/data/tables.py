@@ -4,7 +4,9 @@ import csv
 import datetime
 import functools
 import io
+import itertools
 import json
+import re
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -40,12 +42,12 @@ def read_table(path: Path, format: Format, like: Schema | None) -> Source:
                 "fewer rows, or save its numbers as an .npy file, which is streamed."
             )
     part = None  # its columns are let go one by one
-    return _source(path, format, _joined(held))
+    return _source(path, format, held)
 
 
 def read_in_parts(path: Path, format: Format, like: Schema) -> Iterator[Source]:
     format, parts = _open(path, format, like)
-    return (_source(path, format, _joined([part])) for part in parts if len(part))
+    return (_source(path, format, [part]) for part in parts if len(part))
 
 
 def _open(path: Path, format: Format, like: Schema | None) -> tuple[Format, Iterator[Any]]:
@@ -58,8 +60,10 @@ def _open(path: Path, format: Format, like: Schema | None) -> tuple[Format, Iter
         return format, _parquet(path)
     if kind in WORKBOOKS:
         text = _sheet_as_csv(path, format.sheet, like)
-        format = format._replace(separator=",")
-        return format, read_delimited(lambda: iter([text]), path, format, like)
+        format = format._replace(decimal=".")  # as its numbers were just written
+        return format, read_delimited(
+            lambda: iter([text]), path, format._replace(separator=","), like
+        )
     charset = format.charset or lines.charset_of_file(path, like.charset if like else None)
     format, blocks = (
         format._replace(charset=charset),
@@ -70,9 +74,10 @@ def _open(path: Path, format: Format, like: Schema | None) -> tuple[Format, Iter
     return format, read_delimited(blocks, path, format, like)
 
 
-def _source(path: Path, format: Format, frame: pd.DataFrame) -> Source:
-    page = None if (format.charset or "utf").startswith("utf") else format.charset
-    return Source(path.name.split(".")[0], frame, charset=page)
+def _source(path: Path, format: Format, parts: list[Any]) -> Source:
+    if parts and isinstance(parts[0], pa.Table):
+        format = format._replace(separator=parts[0].schema.metadata[b"separator"].decode())
+    return Source(path.name.split(".")[0], _joined(parts), format=format)
 
 
 def _joined(parts: list[Any]) -> pd.DataFrame:
@@ -130,12 +135,30 @@ def _json(blocks: Iterator[bytes], path: Path) -> Iterator[pd.DataFrame]:
 
     first = 1
     for block in blocks:
-        is_list = first == 1 and block.lstrip().startswith(b"[")
-        texts = [b"".join([block, *blocks])] if is_list else block.split(b"\n")[:-1]
-        yield pd.json_normalize(
-            [row for n, text in enumerate(texts, first) if text.strip() for row in rows(text, n)]
-        )
+        is_one = first == 1 and re.match(rb"\s*(\[|{ *\n)", block)
+        texts = [b"".join([block, *blocks])] if is_one else block.split(b"\n")[:-1]
+        found = [
+            row for n, text in enumerate(texts, first) if text.strip() for row in rows(text, n)
+        ]
+        if first == len(found) == 1 < len(found[0]) + bool(is_one) and all(
+            isinstance(v, dict | list) for v in found[0].values()
+        ):
+            raise InputError(
+                f"{path} is one object. Give one for each row, as `orient='records'` does."
+            )
+        flat = [dict(_flattened(row)) for row in found]
+        # The fullest row shows the order of the columns.
+        order = dict.fromkeys(itertools.chain(*sorted(flat, key=len)[-1:], *flat))
+        yield pd.DataFrame(flat, columns=[*order], dtype=object).infer_objects()
         first += len(texts)
+
+
+def _flattened(row: dict[str, Any], outer: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in row.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{outer}{name}.")
+        else:
+            yield outer + name, str(value) if type(value) is int and abs(value) > 2**53 else value
 
 
 def _sheet_as_csv(path: Path, sheet: str | int | None, like: Schema | None) -> bytes:
