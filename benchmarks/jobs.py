@@ -52,12 +52,12 @@ JOBS = {
         "pima-4100": PIMA._replace(
             steady_epochs=150, strengths=(1e-4,) * 410, peers=(), is_whole=False
         ),
-        "imdb": IMDB._replace(steady_epochs=20, is_whole=False),
+        "imdb": IMDB._replace(steady_epochs=8, is_whole=False),
         "mlp": MLP._replace(data=(20_000, 28, 28, 1), steady_epochs=20, **ON_GPU),
         "mlp-16": MLP._replace(
             data=(20_000, 28, 28, 1), steady_epochs=10, strengths=(0,) * 16, peers=(), **ON_GPU
         ),
-        "xception": Job((6_144, 180, 180, 3), "xception", 128, 1, 2, **CONVOLVING | ON_GPU),
+        "xception": Job((4_096, 180, 180, 3), "xception", 128, 1, 2, **CONVOLVING | ON_GPU),
         "pets": Job(
             "pets",
             "xception",

@@ -96,6 +96,27 @@ def test_the_fast_layers_and_their_gradients_are_those_of_xla(sides):
         )
 
 
+@pytest.mark.parametrize("is_inference", [False, True])
+def test_pooling_before_batch_norm_is_pooling_after_it(is_inference):
+    x = np.random.default_rng(0).normal(1, 2, size=(3, 7, 8, 4)).astype(np.float32)
+    params = {"scale": jnp.array([2, -1, 0.5, -3]), "bias": jnp.arange(4.0)}
+    stats = {"mean": jnp.arange(4.0), "var": jnp.arange(1.0, 5)}
+
+    def found(layer, then):
+        def loss(params, x):
+            variables = {"params": params, "batch_stats": stats}
+            y, moved = layer.apply(variables, x, is_inference, mutable="batch_stats")
+            return jnp.sin(then(y)).sum(), (then(y), moved)
+
+        return jax.tree.leaves(jax.jit(jax.grad(loss, (0, 1), has_aux=True))(params, x))
+
+    ours = found(layers.BatchNorm(pool=3), lambda y: y)
+    stock = nn.BatchNorm(momentum=0.9, epsilon=1e-3)
+    theirs = found(stock, lambda y: nn.max_pool(y, (3, 3), (2, 2), "SAME"))
+    for own, expected in zip(ours, theirs, strict=True):
+        assert_allclose(own, expected, atol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("model", "options"),
     [

@@ -40,7 +40,9 @@ class Dialect(NamedTuple):
         if self.separator == " ":
             block = re.sub(rb"(?m)^ | $", b"", re.sub(rb"[ \t]+", b" ", block))
         elif not self.single_quotes and self.is_plain(block):
-            return block
+            # Two stray quotes look like one cell of several lines, but each line is a whole row.
+            if not (self.stray_quotes and b'"' in block and _has_even_tabs(block)):
+                return block
         mark, pad = re.escape(self.separator), " *" * (self.separator != " ")
         kinds = ['"(?:[^"\t\n]|"")*+"' if self.stray_quotes else '"(?:[^"]++|"")*+"']
         kinds += [r"'((?:[^'\n\\]|''|\\.|'(?! *[" + mark + r"\n]))*+)'"] * self.single_quotes
@@ -88,8 +90,7 @@ class Dialect(NamedTuple):
 def sniff(sample: bytes, separator: str | None = None) -> tuple[Dialect, list[Row]]:
     """The dialect that gives the most rows one width, and the first rows as it splits them."""
     # Tab-separated text is mostly written with no quoting.
-    tabs = {line.count(b"\t") for line in sample.split(b"\n") if line}
-    stray = len(tabs) == 1 and tabs != {0}
+    stray = _has_even_tabs(sample)
 
     def candidates(marks: str) -> dict[Dialect, list[Row]]:
         quotes = (True, False) if b"'" in sample else (False,)
@@ -112,6 +113,11 @@ def sniff(sample: bytes, separator: str | None = None) -> tuple[Dialect, list[Ro
     are_decimal = all(is_number_word(cell) and cell[-1] != "," for cell in with_commas)
     is_better = evenness(spaced) > 0.5 and (not evenness(best) or are_decimal)
     return spaced if is_better else best
+
+
+def _has_even_tabs(block: bytes) -> bool:
+    tabs = {line.count(b"\t") for line in block.split(b"\n") if line}
+    return len(tabs) == 1 and tabs != {0}
 
 
 def _has_single_quotes(sample: bytes, separator: str) -> bool:

@@ -10,8 +10,10 @@ import pandas as pd
 from fitjax.data.columns import as_numbers
 from fitjax.data.readers import read_source
 from fitjax.data.schema import named
+from fitjax.data.source import Format
 from fitjax.errors import InputError, listing
 
+AS_TEXT = Format(as_text=True)  # `nan` is no gap here
 # In order of preference, without case or separators: Keras', fitjax's, Lightning's, and others'.
 NAMES = {
     "train_loss": ("trainlossepoch", "trainloss", "trainingloss", "loss"),
@@ -29,7 +31,7 @@ def read_history(source: Any) -> pd.DataFrame:
     """
     is_text = isinstance(source, str | os.PathLike)
     try:
-        table = named(pd.DataFrame(read_source(source).inputs if is_text else source))
+        table = named(pd.DataFrame(read_source(source, AS_TEXT).inputs if is_text else source))
     except InputError:
         raise
     except ValueError as error:

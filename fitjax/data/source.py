@@ -21,7 +21,7 @@ class Format(NamedTuple):
     charset: str | None = None
     sheet: str | int | None = None
     day_first: bool | None = None
-    as_text: bool = False  # some columns of numbers are codes, in which 1.10 is not 1.1
+    as_text: bool = False  # where spelling matters, as in codes, of which 1.10 is not 1.1
 
 
 AS_FOUND = Format()

@@ -8,7 +8,7 @@ import jax
 from fitjax.config import COUNT, RATE, SWITCH, WHOLE
 from fitjax.errors import InputError
 from fitjax.models.dense import dense, read_widths
-from fitjax.models.layers import Conv, Depthwise, Maps, max_pool
+from fitjax.models.layers import BatchNorm, Conv, Depthwise, Maps
 
 GLOROT, HE = nn.initializers.glorot_uniform(), nn.initializers.he_normal()
 USUAL_CHANNELS = (32, 64, 128, 128, 128, 128)
@@ -43,7 +43,7 @@ class CNN(nn.Module):
         x = _as_images(x)
         for width in usual_channels(x.shape[1:]) if self.hidden is None else self.hidden:
             x = Conv(width, fixed_bias=self.batch_norm, pooled=not self.batch_norm)(x)
-            x = nn.relu(max_pool(_normalized(x, train), 2, 2) if self.batch_norm else x)
+            x = nn.relu(BatchNorm(pool=2)(x, not train) if self.batch_norm else x)
             x = Maps(deterministic=not train)(x)
         x = nn.Dropout(0.0, deterministic=not train)(x.reshape(len(x), -1))
         if self.head:
@@ -74,7 +74,7 @@ class ResNet(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array, train: bool = False) -> jax.Array:
         def layer(x: jax.Array, width: int, size: int = 3, stride: int = 1) -> jax.Array:
-            return _normalized(Conv(width, size, stride, HE, fixed_bias=True)(x), train)
+            return BatchNorm()(Conv(width, size, stride, HE, fixed_bias=True)(x), not train)
 
         x = nn.relu(layer(_as_images(x), self.hidden[0]))
         for stage, width in enumerate(self.hidden):
@@ -110,15 +110,15 @@ class MiniXception(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, train: bool = False) -> jax.Array:
-        def separable(x: jax.Array, width: int) -> jax.Array:
+        def separable(x: jax.Array, width: int, pool: int = 0) -> jax.Array:
             x = Conv(width, size=1, fixed_bias=True)(Depthwise()(x))
-            return _normalized(x, train, self.momentum)
+            return BatchNorm(momentum=self.momentum, pool=pool)(x, not train)
 
         x = Conv(self.hidden[0], stride=2, fixed_bias=True)(_as_images(x))
-        x = nn.relu(_normalized(x, train, self.momentum))
+        x = nn.relu(BatchNorm(momentum=self.momentum)(x, not train))
         for width in self.hidden[1:-1]:
-            residual = separable(nn.relu(separable(nn.relu(x), width)), width)
-            x = max_pool(residual, 3, 2) + Conv(width, size=1, stride=2)(x)
+            residual = separable(nn.relu(separable(nn.relu(x), width)), width, pool=3)
+            x = residual + Conv(width, size=1, stride=2)(x)
             x = Maps(deterministic=not train)(x)
         x = nn.relu(separable(x, self.hidden[-1])).mean(axis=(1, 2))
         return dense(self.outputs or 1, GLOROT)(nn.Dropout(0.5, deterministic=not train)(x))
@@ -127,10 +127,6 @@ class MiniXception(nn.Module):
 def usual_channels(image: tuple[int, ...]) -> tuple[int, ...]:
     halvings = ((max(image[:2]) - 1) // LAST_MAP).bit_length()
     return USUAL_CHANNELS[: max(halvings, 2)]
-
-
-def _normalized(x: jax.Array, train: bool, momentum: float = 0.9) -> jax.Array:
-    return nn.BatchNorm(use_running_average=not train, momentum=momentum, epsilon=1e-3)(x)
 
 
 def _as_images(x: jax.Array) -> jax.Array:

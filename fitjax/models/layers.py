@@ -56,6 +56,40 @@ class Depthwise(nn.Module):
         return _conv(x, kernel, (1, 1), "SAME", feature_group_count=x.shape[-1])
 
 
+class BatchNorm(nn.BatchNorm):
+    """`nn.BatchNorm` of feature maps, then max-pooling by windows of side `pool`, two apart.
+
+    Normalising keeps or reverses the order of a channel's values. So the pooling can come first,
+    and only the statistics, and their gradient, visit the large map.
+    """
+
+    epsilon: float = 1e-3
+    momentum: float = 0.9
+    pool: int = 0
+
+    @nn.compact
+    def __call__(self, x: jax.Array, use_running_average: bool) -> jax.Array:  # type: ignore[override]
+        channels, ones, zeros = x.shape[-1:], nn.initializers.ones, nn.initializers.zeros
+        running = {
+            name: self.variable("batch_stats", name, first, channels, jnp.float32)
+            for name, first in (("mean", jnp.zeros), ("var", jnp.ones))
+        }
+        mean, var = (variable.value for variable in running.values())
+        if not use_running_average:
+            mean, square = ((jnp.float32(x) ** power).mean(axis=(0, 1, 2)) for power in (1, 2))
+            var = jnp.maximum(square - mean**2, 0)
+        if not (use_running_average or self.is_initializing()):
+            for variable, new in zip(running.values(), (mean, var), strict=True):
+                variable.value = self.momentum * variable.value + (1 - self.momentum) * new
+        gain = self.param("scale", ones, channels) * jax.lax.rsqrt(var + self.epsilon)
+        bias = self.param("bias", zeros, channels)
+        mean, gain, bias = (each[None, None, None] for each in (mean, gain, bias))
+        if self.pool:
+            sign = jnp.where(gain < 0, -1, 1).astype(x.dtype)
+            x = sign * max_pool(sign * x, self.pool, 2)
+        return ((x - mean) * gain + bias).astype(x.dtype)
+
+
 def convolve(x: jax.Array, kernel: jax.Array, stride: int = 1) -> jax.Array:
     if not _on_cpu():
         return _conv(x, kernel, (stride, stride), "SAME")
