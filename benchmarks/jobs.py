@@ -11,7 +11,7 @@ class Job(NamedTuple):
     Attributes:
         data: `pima`, `imdb`, `fashion` or `pets`; or the shape of random pixels.
         model: The hidden widths, `cnn` or `xception`.
-        steady_epochs: How many are timed once compiled.
+        steady_epochs: How many are timed once compiled, at least.
         folds: With 1, the data's own held-out rows are used.
         strengths: Of L2. Each is trained on each fold.
         is_whole: Whether a whole process from cold is timed too.

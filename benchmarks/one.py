@@ -21,9 +21,14 @@ def steady(train, steps, epochs):
         train(count)
         return time.perf_counter() - start
 
-    cold, pairs = timed(1), [(timed(1), timed(1 + epochs)) for _ in range(3)]
-    each = [(long - short) / epochs / steps for short, long in pairs]
-    return {"first": cold - pairs[0][0], "step": statistics.median(each), "steps": each}
+    cold, each = timed(1), []
+    while len(each) < 3:
+        short, long = timed(1), timed(1 + epochs)
+        if each or long > 1.5 * short:
+            each.append((long - short) / epochs / steps)
+        else:  # the set-up's noise would drown the steps
+            epochs *= 4
+    return {"first": cold - short, "step": statistics.median(each), "steps": each}
 
 
 if __name__ == "__main__":

@@ -44,6 +44,7 @@ def outcome(study):
     return [*study.history.val_loss, *study.scores.loss, *study.scores.epochs_run]
 
 
+@pytest.mark.slow
 def test_every_layout_agrees_with_one_device(python):
     process = python(Path(__file__), env=ON_CPU | {"JAX_NUM_CPU_DEVICES": "8"})
     assert process.returncode == 0, process.stderr
@@ -75,6 +76,7 @@ def start_hosts(python, count, *words):
 
 
 @pytest.mark.parametrize("mesh", [(1, 2), (2, 2)], ids=["2 hosts", "4 hosts"])
+@pytest.mark.slow
 def test_hosts_that_stream_their_shares_match_one(python, tmp_path, mesh):
     flags = [
         "--mesh",
@@ -94,6 +96,7 @@ def test_hosts_that_stream_their_shares_match_one(python, tmp_path, mesh):
     )
 
 
+@pytest.mark.slow
 def test_a_host_that_dies_ends_the_other_with_a_message(python, tmp_path):
     flags = [
         "--model",

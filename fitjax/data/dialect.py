@@ -37,12 +37,12 @@ class Dialect(NamedTuple):
 
     def respelled(self, block: bytes) -> bytes:
         """As plain CSV: with no space around quotes, and only double ones. Lines stay lines."""
+        # Two stray quotes can look like one cell of several lines, though each line is a whole row.
+        may_stray = self.stray_quotes and b'"' in block and _has_even_tabs(block)
         if self.separator == " ":
             block = re.sub(rb"(?m)^ | $", b"", re.sub(rb"[ \t]+", b" ", block))
-        elif not self.single_quotes and self.is_plain(block):
-            # Two stray quotes look like one cell of several lines, but each line is a whole row.
-            if not (self.stray_quotes and b'"' in block and _has_even_tabs(block)):
-                return block
+        elif not (self.single_quotes or may_stray) and self.is_plain(block):
+            return block
         mark, pad = re.escape(self.separator), " *" * (self.separator != " ")
         kinds = ['"(?:[^"\t\n]|"")*+"' if self.stray_quotes else '"(?:[^"]++|"")*+"']
         kinds += [r"'((?:[^'\n\\]|''|\\.|'(?! *[" + mark + r"\n]))*+)'"] * self.single_quotes

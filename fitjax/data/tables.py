@@ -174,7 +174,7 @@ def _sheet_as_csv(path: Path, sheet: str | int | None, like: Schema | None) -> b
             names = book.sheet_names
             if sheet is not None:
                 names = [_find_sheet(sheet, names)]
-            sheets = {name: book.get_sheet_by_name(name) for name in names}
+            sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
             tables = {name: one for name, one in sheets.items() if one.height > 1} or sheets
             if like and len(tables) > 1:
                 tables = {

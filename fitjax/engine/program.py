@@ -22,6 +22,7 @@ from fitjax.models.network import Network
 from fitjax.paths import PyTree
 
 SMALL_NETWORK = 100_000  # weights
+MANY_ACTIVATIONS = 50_000  # of one row
 
 
 class Program(NamedTuple):
@@ -157,9 +158,11 @@ def _over_members(function: Any, axes: tuple[int | None, ...], width: int, mesh:
 
 def _options(network: Network) -> dict[str, Any]:
     if jax.default_backend() == "cpu":
-        # By default sums and elementwise work go to a library too. For small arrays XLA's own
-        # fused loops are several times faster.
-        return {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
+        # A library sums feature maps ten times as fast as XLA's own fused loops. For small arrays
+        # it is the other way round.
+        kinds = ["INDIVIDUAL_DOT", *["REDUCE"] * (network.activations > MANY_ACTIVATIONS)]
+        names = ",".join(f"LIBRARY_FUSION_TYPE_{kind}" for kind in kinds)
+        return {"xla_cpu_experimental_ynn_fusion_type": names}
     if jax.default_backend() == "gpu" and network.size < SMALL_NETWORK:
         # Tuning Triton's products takes longer than such a network trains.
         return {"xla_gpu_enable_triton_gemm": False}

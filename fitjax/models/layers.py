@@ -186,9 +186,20 @@ def _depthwise_by_shifts(x: jax.Array, kernel: jax.Array) -> jax.Array:
 
 
 def _depthwise_gradient(kept: Any, outer: jax.Array) -> tuple[jax.Array, jax.Array]:
-    x, kernel = kept
-    taps = [(window * outer).sum(axis=(0, 1, 2)) for window in _windows(x, 3, 1, 0)]
-    return _depthwise_by_shifts(outer, kernel[::-1, ::-1]), jnp.stack(taps).reshape(kernel.shape)
+    """The kernel's is summed a line of pixels at a time. XLA would store all nine products."""
+    (x, kernel), (images, height, *line) = kept, outer.shape
+    padded = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
+
+    def add_line(number: jax.Array, taps: list[jax.Array]) -> list[jax.Array]:
+        def line_of(array: jax.Array, down: int = 0, right: int = 0) -> jax.Array:
+            start = (number // height, number % height + down, right, 0)
+            return jax.lax.dynamic_slice(array, start, (1, 1, *line), allow_negative_indices=False)
+
+        return [t + line_of(padded, *divmod(i, 3)) * line_of(outer) for i, t in enumerate(taps)]
+
+    taps = jax.lax.fori_loop(0, images * height, add_line, [jnp.zeros((1, 1, *line))] * 9)
+    for_kernel = jnp.stack(taps).sum(axis=3).reshape(kernel.shape).astype(kernel.dtype)
+    return _depthwise_by_shifts(outer, kernel[::-1, ::-1]), for_kernel
 
 
 _depthwise_by_shifts.defvjp(lambda *args: (_depthwise_by_shifts(*args), args), _depthwise_gradient)
