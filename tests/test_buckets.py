@@ -13,6 +13,7 @@ from fitjax import cli, files
 from fitjax.api import locks
 
 
+@pytest.mark.slow
 def test_runs_are_saved_continued_and_locked_in_a_bucket(python):
     with Bucket() as bucket:
         process = python(

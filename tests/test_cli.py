@@ -32,6 +32,7 @@ def write_table(path, binary):
     return frame
 
 
+@pytest.mark.slow
 def test_compare_then_predict_and_evaluate_in_real_processes(python, tmp_path, binary):
     frame = write_table(tmp_path / "my table.csv", binary)
 
@@ -106,6 +107,7 @@ def test_fit_with_an_own_model_and_optimizer(fitjax, tmp_path, binary):
     assert len(pd.read_csv("p.csv")) == len(frame) == len(pd.read_csv("t.csv").sick)
 
 
+@pytest.mark.slow
 def test_sweep_and_cv_print_tables_and_a_diverged_fit_fails(fitjax):
     status, out, _ = fitjax(
         "sweep sklearn:iris --model linear --grid l2=0,1e-1 patience=none,3 --epochs 5"
@@ -206,6 +208,7 @@ def test_every_shipped_config_is_accepted_up_to_training(fitjax, config, monkeyp
         fitjax(f"{config.name.split('_')[0]} {data} --config {config}")
 
 
+@pytest.mark.slow
 def test_each_study_ends_with_a_verdict_whose_command_can_be_pasted(fitjax, binary):
     write_table("t.csv", binary)
     for line in (

@@ -127,6 +127,7 @@ def test_pooling_before_batch_norm_is_pooling_after_it(is_inference):
     ],
     ids=["CNN", "ResNet", "MiniXception", "stock"],
 )
+@pytest.mark.slow
 def test_a_model_learns_and_meets_no_slow_convolution(bars, model, options, programs):
     run = fj.fit(model, *bars, epochs=12, batch_size=8, learning_rate=0.02, **options)
     assert run.results["validation"]["accuracy"] > 0.85

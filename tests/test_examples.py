@@ -18,12 +18,14 @@ def run(name):
     return runpy.run_path(str(path))
 
 
+@pytest.mark.slow
 def test_a_new_regulariser_is_swept_against_l2_in_one_program(programs):
     summary = run("new_regularizer")["study"].summary()
     assert (len(programs), summary.loss.nunique()) == (1, 6)
     assert (summary.loss_low < summary.loss).all()
 
 
+@pytest.mark.slow
 def test_a_transformer_learns_and_is_ablated(programs):
     summary = run("transformer")["study"].summary()
     assert (len(programs), len(summary), summary.accuracy[0] > 0.9) == (1, 7, True)
@@ -77,6 +79,7 @@ STUDIES = {
     sorted(set(ROOT.glob("experiments/classic/*.py")) - {ROOT / "experiments/classic/common.py"}),
     ids=lambda path: path.stem,
 )
+@pytest.mark.slow
 def test_a_classic_study_gives_its_table_and_figure(path, sources, tmp_path, monkeypatch, capsys):
     data = [str(sources / name) for name in STUDIES[path.stem].split()]
     monkeypatch.syspath_prepend(path.parent)

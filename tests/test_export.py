@@ -32,6 +32,7 @@ def exported(run, folder):
     return jax.export.deserialize(bytearray((folder / "model.jax").read_bytes())).call, contract
 
 
+@pytest.mark.slow
 def test_an_average_of_tables_predicts_without_fitjax_or_flax(binary, tmp_path, python):
     x, y = binary
     frame = pd.DataFrame(

@@ -73,6 +73,7 @@ def test_each_point_matches_its_built_in_twin_and_all_compile_once(binary, progr
     assert ours.summary().strength[0] == 0.05
 
 
+@pytest.mark.slow
 def test_own_strengths_are_ablated_and_tuned(binary, programs):
     options = {"penalty": squares, "extra": {"strength": 0.5}, "cv": 2, **QUICK}
     table = fj.ablate(MODEL, *binary, l1=0.01, repeats=1, **options).summary()
@@ -106,6 +107,7 @@ def test_a_stopping_rule_takes_the_place_of_patience(rule, binary):
     )
 
 
+@pytest.mark.slow
 def test_noise_and_augmentation_take_strengths_and_a_transform_with_a_key_resumes(binary, tmp_path):
     def jitter(key, x, size):
         return x + size * jax.random.normal(key, x.shape)

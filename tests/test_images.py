@@ -128,6 +128,7 @@ def test_numbered_folders_are_classes_and_large_images_shrink(tmp_path):
     assert (len(data.task.classes), data.schema.shape) == (12, (48, 96, 1))
 
 
+@pytest.mark.slow
 def test_the_command_trains_a_cnn_and_predicts_from_files(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("fitjax.cli.commands._use_compilation_cache", lambda: None)
     folder, out = write_classes(tmp_path / "shades", 20), tmp_path / "run"
@@ -162,6 +163,7 @@ def test_arrays_are_scaled_by_channel_and_bytes_train_as_floats_do():
     assert_allclose(as_bytes.outputs(pixels[..., None]), as_floats.outputs(pixels / 255), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_studies_take_each_augmentation_as_a_setting(tmp_path):
     data, options = fj.load_data(write_classes(tmp_path, 24)), {"epochs": 2, "cv": 2, "repeats": 1}
     ablation = fj.ablate(

@@ -55,6 +55,7 @@ def test_a_fit_goes_on_from_within_an_epoch(binary, tmp_path, monkeypatch, calls
     pd.testing.assert_frame_equal(run.history, unbroken.history, check_exact=True)
 
 
+@pytest.mark.slow
 def test_a_search_goes_on_from_within_a_wave(binary, tmp_path, calls):
     def tune(out):
         options = {"space": {"l2": (1e-4, 10.0)}, "trials": 12, "wave": 6, "cv": 2, "epochs": 8}
@@ -70,6 +71,7 @@ def test_a_search_goes_on_from_within_a_wave(binary, tmp_path, calls):
     assert not list(tmp_path.rglob("*partway*"))
 
 
+@pytest.mark.slow
 def test_a_study_goes_on_under_another_plan_and_past_a_damaged_file(
     binary, tmp_path, monkeypatch, calls
 ):

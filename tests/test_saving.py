@@ -192,6 +192,7 @@ def test_a_flipped_bit_is_noticed_and_the_checkpoint_before_is_used(binary, tmp_
 
 
 @pytest.mark.parametrize(("number", "devices"), [(signal.SIGINT, 1), (signal.SIGTERM, 4)])
+@pytest.mark.slow
 def test_a_signal_saves_the_run_which_then_loads_on_other_devices(
     python, tmp_path, number, devices
 ):
@@ -253,6 +254,7 @@ def test_a_full_disk_is_named_and_leaves_the_old_file(tmp_path, monkeypatch):
     assert files(tmp_path) == {path: b"old"}
 
 
+@pytest.mark.slow
 def test_a_run_that_is_killed_ends_as_an_unbroken_one(python):
     process = python(
         Path(__file__).parents[1] / "experiments/soak.py",

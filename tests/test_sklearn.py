@@ -1,6 +1,7 @@
 import joblib
 import numpy as np
 import pandas as pd
+import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
@@ -12,6 +13,7 @@ from fitjax.sklearn import Classifier, Regressor
 
 
 @parametrize_with_checks([Classifier(), Regressor()])
+@pytest.mark.slow
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 
@@ -25,6 +27,7 @@ def test_a_search_in_a_pipeline_compiles_for_its_first_fit_alone(binary, compila
     assert not compilations
 
 
+@pytest.mark.slow
 def test_frames_keep_their_categories_and_a_fitted_estimator_travels(binary):
     frame = pd.DataFrame({"a": binary[0][:, 0], "kind": np.where(binary[1], "u", "v")})
     labels = np.where(binary[1], "hit", "miss")

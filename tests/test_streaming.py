@@ -68,6 +68,7 @@ def test_changes_to_a_private_mapping_survive_reading(mapped):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.slow
 def test_memory_stays_flat_on_ten_times_what_is_allowed(python, tmp_path):
     small, large = (
         python(Path(__file__), tmp_path / "x", rows, env={"JAX_PLATFORMS": "cpu"})

@@ -89,6 +89,7 @@ def test_duplicates_are_counted_and_scored_apart(binary):
     assert study.scores.loss_without_duplicates[0] == pytest.approx(without.scores.loss[0])
 
 
+@pytest.mark.slow
 def test_a_sweep_pairs_folds_averages_seeds_and_refits_the_best(binary, tmp_path, compilations):
     grid = {"model.hidden": [(2,), [16]], "l2": np.array([10.0, 0.0])}
     keywords = {"grid": grid, "cv": 3, "repeats": 2, "seeds": 2, "test": 0.2, "learning_rate": 0.02}
@@ -121,6 +122,7 @@ def noisy_table(rows=260):
     return x, (x[:, 0] + rng.normal(size=rows) > 0).astype(int)
 
 
+@pytest.mark.slow
 def test_compare_finds_that_remedies_help_an_overfitting_network():
     x, y = noisy_table(500)
     study = fj.compare(fj.MLP((32,)), x, y, learning_rate=0.01, epochs=60)

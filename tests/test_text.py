@@ -167,6 +167,7 @@ def test_names_keys_and_long_categories_are_not_text():
     assert fj.load_data(table, text="name").schema.features["name"] == "text"
 
 
+@pytest.mark.slow
 def test_compare_on_text_drops_words_and_has_a_linear_reference(reviews):
     study = fj.compare(fj.MLP((8,)), *reviews, epochs=2, ship="refit")
     remedies = study.summary().remedy.tolist()

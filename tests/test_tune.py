@@ -43,6 +43,7 @@ def test_waves_share_a_program_and_poor_trials_stop_costing(regression, compilat
     assert_allclose(alone.summary().loss[0], summary.loss[best], rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_search_resumes_and_grows(regression, tmp_path, monkeypatch):
     def tune(trials, out=tmp_path, **changes):
         return fj.tune(fj.Linear(), *regression, trials=trials, out=out, **SEARCH | changes)
