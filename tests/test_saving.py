@@ -255,6 +255,16 @@ def test_a_full_disk_is_named_and_leaves_the_old_file(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
+def test_a_write_that_the_system_refuses_is_named_in_one_line(python, tmp_path):
+    limited = "import resource as r, fitjax.cli as c; r.setrlimit(r.RLIMIT_FSIZE, (10**5,) * 2)"
+    words = ["fit", "sklearn:wine", "--model.hidden", "300,300", "--epochs", 1, "--out", tmp_path]
+    done = python("-c", f"{limited}; exit(c.main())", *words)
+    assert done.returncode == 1
+    assert "File too large. Earlier ones are safe" in done.stderr
+    assert "ERROR:absl" not in done.stderr
+
+
+@pytest.mark.slow
 def test_a_run_that_is_killed_ends_as_an_unbroken_one(python):
     process = python(
         Path(__file__).parents[1] / "experiments/soak.py",

@@ -207,6 +207,16 @@ def test_no_new_row_is_taken_for_a_title_or_a_header(tmp_path):
     assert new_rows(tmp_path, lone, 'v\n1,5\n""\n2 500\n') == [[1.5], [-1], [2500]]
 
 
+def test_the_start_of_a_file_is_read_whole_wherever_its_lines_end(tmp_path, monkeypatch):
+    named = read(tmp_path, "x,z,y\n1.5,1,a\n2.5,2,b")
+    assert new_rows(tmp_path, named, "x,z\n3.5,4") == [[3.5, 4]]
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 64)
+    monkeypatch.setattr(lines, "MOST_ROW_BYTES", 256)
+    assert new_rows(tmp_path, named, f"x,z,note\n3.5,4,{'w' * 99}\n") == [[3.5, 4]]
+    with pytest.raises(fj.InputError, match="has a line of over"):
+        read(tmp_path, f"x,y\n1,{'w' * 999}\n")
+
+
 def test_names_that_are_numbers_and_labels_that_look_missing_are_told_apart(tmp_path):
     rows = "".join(f"land {i},{1900 + i * i},{3000 - i},{2000 + i}\n" for i in range(40))
     assert read(tmp_path, "country,2019,2020,2021\n" + rows).target == "2021"

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import hashlib
-import logging
 import os
 import pkgutil
 import platform
@@ -18,6 +17,7 @@ from typing import Any
 
 import fitjax as fj
 from fitjax import files
+from fitjax.cli import logs
 from fitjax.cli.flags import COMMANDS, FORMAT, HARDWARE
 from fitjax.cli.options import parse, with_imports
 from fitjax.errors import DataWarning, InputError, TrainingError, unknown
@@ -108,7 +108,7 @@ def _train(command: str, options: dict[str, Any]) -> int:
     own, options = options.pop("model.name", ""), with_imports(options, _import)
 
     function = getattr(fj, "cross_validate" if command == "cv" else command)
-    with _plans_printed(), _among_hosts():
+    with logs.plans_printed(), logs.orbax_quiet(), _among_hosts():
         folder = function(
             _model(own) if own else None, data, out=out, call=call, callbacks=callbacks, **options
         ).path
@@ -135,28 +135,6 @@ def _callbacks(options: dict[str, Any]) -> list[Any]:
     if "wandb" in options:
         found.append(fj.trackers.WandB(project=options.pop("wandb"), config=dict(options)))
     return found
-
-
-@contextlib.contextmanager
-def _plans_printed() -> Iterator[None]:
-    """Each once, as it is made."""
-    from fitjax import hosts
-
-    logger, handler, seen = logging.getLogger("fitjax"), logging.StreamHandler(), set[str]()
-
-    def is_new(record: logging.LogRecord) -> bool:
-        count = len(seen)
-        seen.add(record.getMessage())
-        return len(seen) > count and hosts.is_first()
-
-    handler.addFilter(is_new)
-    logger.setLevel(logging.INFO)
-    logger.propagate = False
-    logger.addHandler(handler)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)
 
 
 @contextlib.contextmanager

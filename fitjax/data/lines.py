@@ -56,12 +56,13 @@ def _in_lines(stream: pa.NativeFile, path: Path) -> Iterator[bytes]:
         while more := stream.read(BLOCK_BYTES):
             more += stream.read(1) if more.endswith(b"\r") else b""
             more = more.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in more else more
-            if end := more.rfind(b"\n") + 1:
+            # No block but the last is short, since the first must show what the table is like.
+            if (end := more.rfind(b"\n") + 1) and len(rest) + end > BLOCK_BYTES // 2:
                 yield b"".join([rest, memoryview(more)[:end]])
                 rest = more[end:]
-            elif len(rest := rest + more) > MOST_ROW_BYTES:
+            elif len(rest := rest + more) - rest.rfind(b"\n") > MOST_ROW_BYTES:
                 if b"\0" in rest:
                     raise not_text(path)
                 raise InputError(f"{path} has a line of over 32 MB. Give each row a line.")
     if rest:
-        yield rest + b"\n"
+        yield rest.removesuffix(b"\n") + b"\n"

@@ -58,10 +58,12 @@ def open_checkpoints(directory: Path, every: int | None = None) -> Iterator[Any]
 def _writing(directory: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
+    except (OSError, ValueError) as error:
+        # TensorStore raises a ValueError, with the cause between many paths and its details.
+        cause = getattr(error, "strerror", None) or str(error).split(" [")[0].split(": ")[-1]
         raise TrainingError(
-            f"Could not save a checkpoint in {directory}: {str(error)[:200]}. Earlier ones are "
-            "safe; mend that, and run it again."
+            f"Could not save a checkpoint in {directory}: {cause}. "
+            "Earlier ones are safe; mend that, and run it again."
         ) from error
 
 
