@@ -1,4 +1,4 @@
-"""How fitjax objects to its input: one exception, one warning."""
+"""How fitjax objects to its input, and says that training failed."""
 
 import difflib
 from collections.abc import Iterable

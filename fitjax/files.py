@@ -14,6 +14,8 @@ from fitjax.errors import InputError
 
 def path_of(given: str | os.PathLike[str]) -> Path:
     """A path on this machine, or one in Cloud Storage that has the same methods."""
+    if not isinstance(given, str | os.PathLike):
+        raise InputError(f"Give a path, and not a {type(given).__name__}.")
     if not is_in_bucket(given):
         return Path(given).expanduser()
     if not os.fspath(given).startswith("gs://"):

@@ -5,6 +5,7 @@ between them, and those pass through here. With one host, nothing here does anyt
 """
 
 import functools
+import hashlib
 import os
 import sys
 from collections.abc import Callable
@@ -87,8 +88,11 @@ def gathered(values: Any) -> np.ndarray:
     return process_allgather(np.asarray(values))
 
 
-def check_same(what: str, digest: Callable[[], str]) -> None:
-    if count() > 1 and len(np.unique(gathered(_as_bytes(digest())), axis=0)) > 1:
+def check_same(what: str, described: Callable[[], str]) -> None:
+    if count() == 1:
+        return
+    digest = hashlib.sha256(described().encode(errors="replace")).hexdigest()
+    if len(np.unique(gathered(_as_bytes(digest)), axis=0)) > 1:
         raise InputError(f"The hosts differ in their {what}. Give each the same.")
 
 

@@ -184,3 +184,8 @@ REGRESSION = (
     Metric("mae", mae, "min"),
     Metric("r2", r2, "max"),
 )
+
+
+def several(metrics: Any) -> list[str | Metric]:
+    """From none, one or a list."""
+    return [metrics] if isinstance(metrics, str | Metric) else [*(metrics or ())]

@@ -14,7 +14,7 @@ from fitjax.api.fit import fit
 from fitjax.api.problem import USUAL_SHARE
 from fitjax.config import DEFAULTS, Recipe
 from fitjax.engine.hyper import class_weights
-from fitjax.metrics import Array, Metric, cross_entropy, mean
+from fitjax.metrics import Array, Metric, cross_entropy, mean, several
 from fitjax.models.dense import MLP
 from fitjax.models.network import with_fields
 from fitjax.tasks import Task
@@ -123,7 +123,7 @@ class Classifier(ClassifierMixin, _Estimator):
             keywords = {
                 "monitor": watched.name,
                 **keywords,
-                "metrics": [watched, *keywords.get("metrics", ())],
+                "metrics": [watched, *several(keywords.get("metrics"))],
             }
         return self._fit(X, y, "classification" if y.ndim == 1 else "multilabel", keywords)
 

@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any, TypeGuard
 
+REFERENCE = "reference: "  # begins the name of a row that is no network
+
 
 def is_number(value: Any) -> TypeGuard[float]:
     """JSON holds NaN and infinity as null."""

@@ -182,6 +182,17 @@ def test_flags_overrule_a_config(tmp_path):
         "patience": None,
         "proximal": True,
     }
+    for text in ("augment: {flip: 1, zoom: 0.3}", "augment.flip: 1\naugment.zoom: 0.3"):
+        config.write_text(f"{text}\nextra.a: 1\nextra.b: 1\ndata: a.csv")
+        for flags, augment in [
+            ("--augment.zoom 0.1 --extra.a=5", {"flip": 1, "zoom": 0.1}),
+            ("--augment zoom=0.1 --extra a=5", {"zoom": 0.1}),
+        ]:
+            options = parse("fit", [*flags.split(), "--config", str(config)])
+            del options["data"]
+            assert fj.Recipe().replace(**options) == fj.Recipe(
+                augment=augment, extra={"a": 5, "b": 1}
+            )
     for text, message in [
         ("dropuot: 1", "Did you mean"),
         ("l2: [", "not valid YAML"),

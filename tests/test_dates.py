@@ -60,7 +60,7 @@ def test_an_unclear_order_is_asked_for_and_remembered():
     assert as_numbers(data.inputs.a).tolist() == [19_786, 19_787]
     new = data.schema.conform(pd.DataFrame({"a": ["2024-03-04"], "b": ["04/03/2024"]}))
     assert new.apply(as_numbers).iloc[0].tolist() == [19_786, 19_786]
-    with pytest.raises(fj.InputError, match="row 2 has '03/25/2024'"):
+    with pytest.raises(fj.InputError, match=r"row 2 has '03/25/2024'.*`day_first` False"):
         data.schema.conform(pd.DataFrame({"a": ["04/03/2024", "03/25/2024"], "b": None}))
     assert days_of(["04.03.2024"] * 2, day_first=False)[0] == 19_816
 
@@ -88,8 +88,8 @@ def test_what_only_looks_like_a_date_is_a_category(cells):
 
 def test_a_linear_model_finds_the_trend_the_season_and_the_weekend():
     when = pd.date_range("2020-01-01", periods=1000)
-    season = np.sin(2 * np.pi * when.dayofyear / 365.25)
-    sales = np.arange(1000) / 500 + season + (when.dayofweek > 4)
+    season = np.sin(2 * np.pi * when.day_of_year / 365.25)
+    sales = np.arange(1000) / 500 + season + (when.day_of_week > 4)
     frame = pd.DataFrame({"when": when.strftime("%d/%m/%Y"), "sales": sales})
     run = fj.fit(fj.Linear(), frame, time=frame.when, learning_rate=0.02)
     assert run.results["validation"]["r2"] > 0.99

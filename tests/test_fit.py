@@ -212,3 +212,19 @@ def test_predictions_are_the_users_own_labels(binary, names):
     assert run.predict(x).dtype == labels.dtype
     assert (run.predict(x) == labels).mean() == run.evaluate(x, labels)["accuracy"] > 0.75
     assert_array_equal(run.classes[run.predict_proba(x).argmax(axis=1)], run.predict(x))
+
+
+def test_hurried_calls_are_told_what_is_amiss(binary):
+    frame = pd.DataFrame({"a": [1, 2], "b": [0, 1]})
+    for call, message in [
+        (lambda: fj.fit("table.csv", fj.MLP()), "model comes first"),
+        (lambda: fj.fit(*binary), "model comes first"),
+        (lambda: fj.fit(None, *binary, extra={"drop": 1}), "has a meaning"),
+        (lambda: fj.load_data(None), "from a NoneType"),
+        (lambda: fj.load_data(frame, "a", target="b"), "Both"),
+        (lambda: fj.load_data(frame, target=frame.b), "column's name"),
+        (lambda: fj.load_data(frame, encoding="utf-8"), "charset"),
+        (lambda: fj.load(None), "Give a path"),
+    ]:
+        with pytest.raises(fj.InputError, match=message):
+            call()

@@ -72,6 +72,7 @@ def test_a_search_goes_on_from_within_a_wave(binary, tmp_path, calls):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="its waves are cut by a CPU's bound")
 def test_a_study_goes_on_under_another_plan_and_past_a_damaged_file(
     binary, tmp_path, monkeypatch, calls
 ):

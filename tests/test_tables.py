@@ -60,6 +60,7 @@ FORMS = {
     "a comment as wide as the table": "# a, b, c, d\n" + CLEAN,
     "a header as NumPy writes it": "# " + CLEAN.replace(",,", ",nan,").replace(",", " "),
     "two trailing separators": CLEAN.replace("\n", ",,\n"),
+    "two files with a BOM each": "\ufeff" + CLEAN.replace("3,1250", f"\ufeff{HEADER}\n3,1250"),
     "a repeated header": CLEAN.replace("3,1250", f"{HEADER}\n3,1250"),
     "aligned, with decimal commas": CLEAN.replace(",,", ",NA,")
     .replace(",", "  ")
@@ -215,6 +216,38 @@ def test_the_start_of_a_file_is_read_whole_wherever_its_lines_end(tmp_path, monk
     assert new_rows(tmp_path, named, f"x,z,note\n3.5,4,{'w' * 99}\n") == [[3.5, 4]]
     with pytest.raises(fj.InputError, match="has a line of over"):
         read(tmp_path, f"x,y\n1,{'w' * 999}\n")
+
+
+def test_new_rows_with_another_separator_do_not_inherit_the_decimal_mark(tmp_path):
+    points = read(tmp_path, "x,z,y\n1.5,1,a\n2.5,2,b\n")
+    with pytest.raises(fj.InputError, match="decimals or thousands"):
+        new_rows(tmp_path, points, "x;z\n5,123;1\n")
+    commas = read(tmp_path, "x;z;y\n1,5;1;a\n2,5;2;b\n")
+    assert new_rows(tmp_path, commas, "x;z\n5,125;1\n") == [[5.125, 1]]
+    assert new_rows(tmp_path, commas, "x\tz\n5.125\t1\n") == [[5.125, 1]]
+
+
+def test_positions_above_new_rows_are_a_header_and_a_row_with_gaps_is_none(tmp_path):
+    unnamed = read(tmp_path, "1.5,2.5,3.5,0\n2.5,1.5,4.5,1\n")
+    for text in ("0,1,2\n5,6,8\n", ",0,1,2\n0,5,6,8\n"):
+        assert new_rows(tmp_path, unnamed, text) == [[5, 6, 8]]
+    for gap in ("", "?"):
+        body = "Paris,30,5.1,no\nOslo,31,5.2,yes\n" * 9
+        assert len(read(tmp_path, f"Rome,{gap},{gap},yes\n{body}")) == 19
+
+
+def test_a_row_of_totals_is_left_out(tmp_path):
+    body = "".join(f"{i},{i % 7}.5\n" for i in range(20))
+    with pytest.warns(fj.DataWarning, match="total of the others"):
+        data = read(tmp_path, f"x,y\n{body}Total,67\n")
+    assert data.inputs.x.tolist() == list(range(20))
+    assert len(read(tmp_path, f"x,y\n{body}20,60\n")) == 21
+
+
+def test_json_is_known_by_its_start_in_a_text_file_and_must_hold_rows(tmp_path):
+    assert list(read(tmp_path, '{"x":1,"y":0}\n{"x":2,"y":1}\n', "t.txt").inputs) == ["x"]
+    with pytest.raises(fj.InputError, match="one object"):
+        read(tmp_path, '{"data":[{"x":1,"y":0},{"x":2,"y":1}]}', "t.json")
 
 
 def test_names_that_are_numbers_and_labels_that_look_missing_are_told_apart(tmp_path):

@@ -1,4 +1,4 @@
-"""Successive halving: at a few early epochs, only the better half of the trials goes on."""
+"""Successive halving: at a few early epochs, trials that are behind and slow are dropped."""
 
 import numpy as np
 

@@ -48,9 +48,9 @@ def ablate(
         data: Likewise.
         ingredients: Some of the names that are found by default: each regulariser and
             `augment.<name>` that is on, `early stopping`, `plateau`, `schedule`, `class_weight`,
-            `clip_norm`, `bins`, `freeze`, `batch_norm`, each of `extra`, which goes to 0, and each
-            function that takes none of those. `augment` is all augmentations as one. Or a
-            mapping from any setting to the value that turns it off.
+            `clip_norm`, `bins`, `ema`, `swa_from`, `mc_dropout`, `freeze`, `batch_norm`, each of
+            `extra`, which goes to 0, and each function that takes none of those. `augment` is all
+            augmentations as one. Or a mapping from any setting to the value that turns it off.
         repeats: By default 2, where `cv` is a count of shuffled folds.
 
     >>> from fitjax import Linear

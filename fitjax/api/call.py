@@ -15,8 +15,8 @@ from fitjax.config import DEFAULTS, Recipe
 Function = TypeVar("Function", bound=Callable[..., Any])
 # What only some commands take, and so cannot be carried over to another.
 PARTICULAR = (
-    "calibrate", "checkpoint_every", "grid", "ingredients", "over", "repeats", "resamples",
-    "seeds", "ship", "space", "trials", "values", "wave",
+    "checkpoint_every", "grid", "ingredients", "over", "repeats", "resamples", "seeds", "ship",
+    "space", "trials", "values", "wave",
 )  # fmt: skip
 
 

@@ -12,7 +12,6 @@ from fitjax import config, files
 from fitjax.analysis.comparison import advisers, corrected_mean, mean_cost
 from fitjax.api import remedies, storage, trials, waves
 from fitjax.api.call import recorded
-from fitjax.api.examine import REFERENCE
 from fitjax.api.posing import pose
 from fitjax.api.problem import USUAL_SHARE, Problem, Setting
 from fitjax.api.references import reference_outputs
@@ -23,6 +22,7 @@ from fitjax.api.trials import Folds, Trial
 from fitjax.config import Recipe
 from fitjax.engine.loop import Outcome
 from fitjax.errors import InputError
+from fitjax.wording import REFERENCE
 
 PLAIN = Remedy("plain", None, [{}])
 

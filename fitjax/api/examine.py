@@ -17,9 +17,7 @@ from fitjax.api.trials import Trial
 from fitjax.data.scaler import Scaler
 from fitjax.data.splits import Split
 from fitjax.engine.loop import Outcome
-from fitjax.wording import labels_text
-
-REFERENCE = "reference: "
+from fitjax.wording import REFERENCE, labels_text
 
 
 def diagnose_fit(problem: Problem, trial: Trial, results: Mapping[str, Any]) -> Diagnosis:

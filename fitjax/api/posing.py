@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fitjax import config, files, hosts
-from fitjax.api.call import Call
+from fitjax.api.call import PARTICULAR, Call
 from fitjax.api.callbacks import Callback, read_callbacks
 from fitjax.api.problem import (
     NOTHING_TO_WATCH,
@@ -19,6 +20,7 @@ from fitjax.api.problem import (
     part_model_fields,
 )
 from fitjax.config import Recipe
+from fitjax.data.columns import is_missing_level, level_keys
 from fitjax.data.dataset import Dataset
 from fitjax.data.inputs import check_scale, joined, white_of
 from fitjax.data.labels import encode_labels
@@ -28,13 +30,14 @@ from fitjax.data.splits import NO_ROWS, hold_out
 from fitjax.engine.plan import Hardware
 from fitjax.engine.population import Examples
 from fitjax.errors import InputError, listing, unknown
-from fitjax.metrics import Metric
+from fitjax.metrics import Metric, several
 from fitjax.models import network
 from fitjax.models.built_in import default_model
 from fitjax.models.network import Network
 from fitjax.paths import PyTree, by_path
 
 DATA_KEYWORDS = tuple(inspect.signature(load_data).parameters)[2:]
+TAKEN = {*DATA_KEYWORDS, *PARTICULAR, "validation", "test", "cv", "memory", "mesh", "calibrate"}
 WAYS_TO_SHIP = ("refit", "average")
 TEST_SEED = 1  # keeps its random stream apart from those of the other hold-outs
 
@@ -65,11 +68,15 @@ def pose(
     A study passes its `cv`, which has a say in how the rows are divided. One that `averages`
     ships an average by default, unless folds in time order would train on too few rows for that.
     """
+    if isinstance(model, os.PathLike | np.ndarray | pd.DataFrame | Dataset) or callable(data):
+        raise InputError("The model comes first, and then the data. None is the default model.")
     fields, keywords = part_model_fields(keywords)
     if not isinstance(recipe, Recipe | None):
         raise InputError(f"`recipe` must be a `fitjax.Recipe`, not a {type(recipe).__name__}.")
     settings = {name: keywords.pop(name) for name in list(keywords) if name not in DATA_KEYWORDS}
     recipe = (recipe or Recipe()).replace(**{k: v for k, v in settings.items() if k == "extra"})
+    if taken := [name for name in recipe.extra or () if name in TAKEN]:
+        raise InputError(f"{taken[0]!r} has a meaning already. Give yours in `extra` another name.")
     for name in settings:
         if not config.is_setting(name) and name not in (recipe.extra or ()):
             shared = ("validation", "test", "params", "metrics", "callbacks", "out")
@@ -101,7 +108,6 @@ def pose(
     if len(rows) <= (len(validation) if isinstance(validation, np.ndarray) else 0):
         raise InputError("`split` leaves no rows to train on. Mark some as train.")
 
-    metrics = [metrics] if isinstance(metrics, str | Metric) else metrics or ()
     layout, inputs = fit_layout(data, rows)
     weights = data.roles.get("sample_weight")
     if weights is not None and data.task.classes and data.labels[weights > 0].nunique() < 2:
@@ -120,7 +126,7 @@ def pose(
         rows=rows,
         validation=validation,
         test=test,
-        metrics=data.task.find_metrics(metrics),
+        metrics=data.task.find_metrics(several(metrics)),
         params=params,
         hardware=hardware,
         ship=ship or ("average" if averages and "time" not in data.roles else "refit"),
@@ -129,15 +135,21 @@ def pose(
         callbacks=read_callbacks(callbacks),
         notes=list(data.notes),
     )
+    hosts.check_same("model", lambda: problem.network.fingerprint)
     if layout.length:
         _check_ids(problem.network, layout, inputs)
     if hardware.memory and layout.encoding:
         raise InputError("Words are never streamed, so `memory` has no effect. Leave it out.")
-    if crowded := [name for name, levels in layout.levels.items() if len(levels) == MOST_LEVELS]:
+    full = [name for name, levels in layout.levels.items() if len(levels) == MOST_LEVELS]
+    if crowded := [name for name in full if _levels(data.inputs[name]) > MOST_LEVELS]:
         problem.warn(
             f"Only the {MOST_LEVELS} commonest levels of {listing(crowded)} are told apart."
         )
     return problem
+
+
+def _levels(values: pd.Series) -> int:
+    return level_keys(values.mask(is_missing_level(values))).nunique()
 
 
 def _check_ids(net: Network, layout: Layout, inputs: Encoded) -> None:

@@ -37,7 +37,12 @@ def _copied(part: Source, ids: Sequence[str]) -> pd.DataFrame:
     if not isinstance(part.inputs, pd.DataFrame):
         raise InputError("`id` names columns of a table, and this is none. Leave it out.")
     frame = named(part.inputs)
-    return frame[[find_column(name, frame.columns) for name in ids]]
+    return frame[[find_column(name, frame.columns) for name in ids]].apply(_as_written)
+
+
+def _as_written(cells: pd.Series) -> pd.Series:
+    """One gap turns a column of whole numbers into floats."""
+    return cells.convert_dtypes() if cells.dtype.kind == "f" else cells
 
 
 def _table(run: Run, outputs: np.ndarray) -> pd.DataFrame:

@@ -47,8 +47,8 @@ def tune(
 ) -> Study:
     """Search for the best setting, and score it on locked test rows.
 
-    Trial 0 is the recipe as given. At three early epochs, the poorer half of the trials is
-    pruned. On the same `out`, finished waves are read back, and more `trials` go on from them.
+    Trial 0 is the recipe as given. At three early epochs, trials that are behind and gain too
+    slowly are pruned. On the same `out`, finished waves are read back, and more `trials` go on.
 
     Args:
         model: As for `sweep`, as are the arguments that are not listed.

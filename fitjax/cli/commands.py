@@ -194,6 +194,8 @@ def _predict(command: str, options: dict[str, Any]) -> int:
     from fitjax.report.tables import csv_bytes
 
     output = Path(options["output"]).expanduser() if "output" in options else None
+    if output and output.suffix.lower() not in (".csv", ".txt") and not output.is_dir():
+        raise InputError(f"Predictions are written as CSV. Name {output} so, ending in .csv.")
     if output and (output.is_dir() or not output.parent.is_dir()):
         raise InputError(f"Cannot write {output}. Give `--output` a file in a folder that exists.")
     if output and output.resolve() == Path(options["data"]).expanduser().resolve():

@@ -92,7 +92,7 @@ GRID: Flags = {"grid": (WORDS, "values to try, as in: l2=0,1e-3 'model.hidden=[8
 CHECKPOINTS: Flags = {"checkpoint_every": ({"type": int}, "also keep every N-th epoch")}
 JSON: Flags = {"json": ({"action": "store_true"}, "print JSON on stdout, and all else on stderr")}
 OUTPUT: Flags = {
-    "out": ({"type": str}, "the folder to save in (default: a new one under runs/)"),
+    "out": ({"type": str}, "the folder to save in (default: under runs/, named for the run)"),
     "metrics": (WORDS, "more metrics to record each epoch"),
     "callbacks": (WORDS, "your own, as package.module:name, called at each epoch's end"),
     "tensorboard": ({"type": str}, "also log to this folder, for TensorBoard"),

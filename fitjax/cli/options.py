@@ -8,12 +8,14 @@ from typing import Any, NoReturn
 
 import jsonargparse
 
-from fitjax.augmentations import read_augment
+from fitjax.augmentations import PREFIX, read_augment
 from fitjax.cli.configs import read_config, value_of
 from fitjax.cli.flags import COMMANDS, MODEL, OUTPUT, groups_of
 from fitjax.config import Recipe, is_setting
 from fitjax.errors import InputError, unknown
-from fitjax.extension import POINTS
+from fitjax.extension import EXTRA, POINTS
+
+ENTRY = re.compile(r"\0--((?:augment|extra)\.\w+)[=\0]([^\0]*)")
 
 
 class Help(jsonargparse.DefaultHelpFormatter):
@@ -69,15 +71,15 @@ def parse(command: str, words: list[str]) -> dict[str, Any]:
             group.add_argument(*names, **kind, **shown, default=argparse.SUPPRESS, help=help)
 
     words = [re.sub(r"^--model(?==|$)", "--model.name", word) for word in words]
-    # `--augment.zoom 0.2` is `--augment zoom=0.2`.
-    words = (
-        re.sub(r"(^|\0)--(augment|extra)\.(\w+)[=\0]", r"\1--\2=\3=", "\0".join(words)).split("\0")
-        if words
-        else []
-    )
+    # The parser cannot have both `--augment` and `--augment.zoom`.
+    line = "".join(f"\0{word}" for word in words)
+    entries = {name: value_of(value) for name, value in ENTRY.findall(line)}
+    words = ENTRY.sub("", line).split("\0")[1:]
     if nested := [word for word in words if word.startswith(("--grid.", "--space."))]:
         raise InputError(f"Write {nested[0]} as in `--grid l2=0,1e-3`.")
-    options = dict(parser.parse_args(words).items())
+    if entries and (reads_run or uses_run):
+        parser.error(f"Only training takes --{next(iter(entries))}")
+    options = dict(parser.parse_args(words).items()) | entries
     if reads_run:
         return options
     if options["data"] is None:
@@ -99,10 +101,7 @@ def parse(command: str, words: list[str]) -> dict[str, Any]:
         known = {"data": ({"type": str}, "")} | {
             k: v for g in groups.values() for k, v in g.items()
         }
-        config = read_config(Path(options.pop("config")).expanduser(), known)
-        if isinstance(config.get("extra"), dict) and "extra" in options:
-            options["extra"] = config["extra"] | options["extra"]
-        options = config | options
+        options = _overruled(read_config(Path(options.pop("config")).expanduser(), known), options)
     if "data" not in options:
         raise InputError(f"Name the data, as in `fitjax {command} table.csv --target COLUMN`.")
     if command == "sweep" and "grid" not in options:
@@ -116,6 +115,15 @@ def parse(command: str, words: list[str]) -> dict[str, Any]:
     return options
 
 
+def _overruled(config: dict[str, Any], flags: dict[str, Any]) -> dict[str, Any]:
+    """`--augment` replaces all of a config's augmentations, and `--extra` those that it names."""
+    replaced = {EXTRA + name for name in flags.get("extra", ())}
+    replaced |= {name for name in config if name.startswith(PREFIX) and "augment" in flags}
+    if isinstance(config.get("extra"), dict) and "extra" in flags:
+        flags = flags | {"extra": config["extra"] | flags["extra"]}
+    return {name: value for name, value in config.items() if name not in replaced} | flags
+
+
 def with_imports(options: dict[str, Any], load: Callable[[str], Any]) -> dict[str, Any]:
     """The options, with a function in place of each `package.module:name` that takes one."""
 
@@ -126,16 +134,11 @@ def with_imports(options: dict[str, Any], load: Callable[[str], Any]) -> dict[st
             return list(map(loaded, value))
         return load(value) if isinstance(value, str) and ":" in value else value
 
-    functions = options.keys() & {
-        "optimizer",
-        "schedule",
-        "task",
-        "callbacks",
-        "grid",
-        "space",
-        *POINTS,
+    functions = {"optimizer", "schedule", "task", "callbacks", "grid", "space", "values", *POINTS}
+    return {
+        name: loaded(value) if name.partition(".")[0] in functions else value
+        for name, value in options.items()
     }
-    return options | {name: loaded(options[name]) for name in functions}
 
 
 def _augment(words: list[str]) -> dict[str, Any] | None:

@@ -99,7 +99,10 @@ def as_times(cells: pd.Series, day_first: bool | None = None) -> pd.Series:
         counts = words[words.str.fullmatch(digits)].astype(np.int64)
         times[counts.index] = pd.to_datetime(counts, unit=unit, utc=True)
     if times.isna().any():
-        raise stray(cells, np.isin(places, np.flatnonzero(times.isna())), "dates")
+        error = stray(cells, np.isin(places, np.flatnonzero(times.isna())), "dates")
+        if day_first is not None and _parse(words, not day_first).notna().all():
+            raise InputError(f"{error} With `day_first` {not day_first}, all of them are dates.")
+        raise error
     return pd.Series(times.array.take(places, allow_fill=True), cells.index, name=cells.name)
 
 

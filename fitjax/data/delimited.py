@@ -62,7 +62,8 @@ def read_delimited(
         )
     header, first = divide(rows, format.header, like)
     if not (body := rows[first:]):
-        raise InputError(f"{path} has a header but no rows. Add some, or set `header` to false.")
+        other = "" if like else ", or set `header` to false"
+        raise InputError(f"{path} has a header but no rows. Add some{other}.")
 
     width, skipped = usual_width(body), rows[first - 1].end if first else 0
     by_column = list(zip(*(row.cells for row in body if len(row.cells) == width), strict=True))

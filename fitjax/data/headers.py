@@ -17,7 +17,8 @@ def divide(rows: list[Row], asked: bool | None, like: Schema | None) -> tuple[Ro
     if like and asked is not False:
         if (at := next((i for i in leading if like.is_header(rows[i].cells)), None)) is not None:
             return _uncommented(rows[at], rows[at + 1 :]), at + 1
-        asked = asked or (None if like.has_names else False)
+        if not (asked or like.has_names):  # pandas names such columns by their positions
+            asked = len(rows) > 1 and _is_counting_header(rows) and "0" in rows[0].cells
 
     at = _past_titles(rows)
     if asked or (asked is None and _is_header(rows[at:])):
@@ -85,8 +86,8 @@ def _is_header(rows: list[Row]) -> bool:
     # Files that are laid end to end repeat their header.
     if len(others) > 0.9 * len(rows) or _names_numbers([rows[0], *others]):
         rows = [rows[0], *others]
-    if _counts_up(first) and not any(_counts_up(row.cells) for row in rows[1:4]):
-        return True  # positions, years or wavelengths
+    if _is_counting_header(rows):
+        return True
     like = unlike = 0
     for place, cell in enumerate(first):
         if is_missing_word(cell):
@@ -102,7 +103,13 @@ def _is_header(rows: list[Row]) -> bool:
             return True
         else:
             unlike += _are_numbers(below) or len(set(below)) < len(below) / 2
+    like += bool(like) and any(map(is_missing_word, first[1:]))  # names have no gaps
     return unlike >= like if like or unlike else not any(map(is_number_word, first))
+
+
+def _is_counting_header(rows: list[Row]) -> bool:
+    """Of positions, years or wavelengths."""
+    return _counts_up(rows[0].cells) and not any(_counts_up(row.cells) for row in rows[1:4])
 
 
 def _counts_up(cells: list[str]) -> bool:

@@ -70,7 +70,7 @@ def with_encoding(
     if asked and schema.kind != "text":
         raise InputError(
             f"`{next(iter(asked))}` is for text, and no column was read as text. Name one under "
-            "`text`."
+            f"`text`.{' That of a file is its `charset`.' * ('encoding' in asked)}"
         )
     if encoding not in (None, *texts.ENCODINGS):
         raise unknown("encoding", encoding, texts.ENCODINGS)

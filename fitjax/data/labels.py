@@ -68,7 +68,7 @@ def read_labels(
     return keys.mask(columns.is_missing_level(words)).map(commonest).astype("str")
 
 
-def infer_task(labels: Labels, asked: str | Task | None, decimal: str | None = None) -> Task:
+def infer_task(labels: Labels, asked: str | Task | None) -> Task:
     """Words, or whole numbers with few values, are classes. Other numbers are for regression."""
     names = tuple(labels.columns) if isinstance(labels, pd.DataFrame) else ()
     if isinstance(asked, Task):
@@ -90,7 +90,7 @@ def infer_task(labels: Labels, asked: str | Task | None, decimal: str | None = N
     is_whole = is_number and bool((labels % 1 == 0).all())
     are_classes = not is_number or (is_whole and labels.nunique() <= MOST_WHOLE_CLASSES)
     if asked == "regression" or (asked is None and not are_classes):
-        return Task(origin=float(origin_of(columns.as_numbers(labels, decimal).to_numpy())))
+        return Task(origin=float(origin_of(columns.as_numbers(labels).to_numpy())))
 
     classes = tuple(sorted((labels.astype(np.int64) if is_whole else labels).unique().tolist()))
     if len(classes) > max(len(labels) / 2, MOST_WHOLE_CLASSES):

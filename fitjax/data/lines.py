@@ -47,7 +47,11 @@ def blocks_of(path: Path, charset: str) -> Iterator[bytes]:
     """Every line ends in a newline, however it ended in the file."""
     stream = _opened(path)
     stream = stream if charset == "utf_8" else pa.transcoding_input_stream(stream, charset, "utf_8")
-    return (block.removeprefix(codecs.BOM_UTF8) for block in _in_lines(stream, path))
+    mark = codecs.BOM_UTF8  # of each file, if several were laid end to end
+    return (
+        block.removeprefix(mark).replace(b"\n" + mark, b"\n") if mark[:1] in block else block
+        for block in _in_lines(stream, path)
+    )
 
 
 def _in_lines(stream: pa.NativeFile, path: Path) -> Iterator[bytes]:

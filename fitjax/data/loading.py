@@ -177,6 +177,8 @@ def read_like(
         inputs, labels = source.inputs, source.labels
     else:
         _, inputs, labels, *_, format = read_source(source, format, schema)
+    if isinstance(y, str) and isinstance(inputs, pd.DataFrame):
+        y = named(inputs)[columns.find_column(y, named(inputs).columns)]
     given = y if y is not None else labels if labels is not None else schema.labels(inputs)
     is_text = y is None and isinstance(source, str | os.PathLike) and schema.kind != "images"
     decimal = (
@@ -191,10 +193,12 @@ def _labelled(source: Source, y: Any, target: Any, is_text: bool, task: Any) -> 
     """Part the labels from the inputs. The columns' kinds and the task are still to be decided."""
     name, inputs, labels, split, *_ = source
     decimal, charset = source.format.decimal, source.format.charset or "utf"
-    if isinstance(y, str):
-        target, y = y, None
     if y is not None and target is not None:
         raise InputError("Both `y` and `target` name the labels. Give one of them.")
+    if isinstance(y, str):
+        target, y = y, None
+    if isinstance(target, pd.Series):
+        raise InputError("`target` is a column's name. Pass the labels themselves as `y`.")
     if not inputs.shape[0]:
         raise InputError("The data has no rows. Give a table with a row for each example.")
     if y is not None:
@@ -237,7 +241,10 @@ def _labelled(source: Source, y: Any, target: Any, is_text: bool, task: Any) -> 
     labels = read_labels(
         labels, is_text, decimal, task in ("classification", "binary", "multiclass")
     )
-    labelled = _has_label(labels, inputs.shape[0])
+    labelled, notes = _has_label(labels, inputs.shape[0]), tuple(source.notes)
+    if is_text and is_frame and _ends_in_total(labels):
+        labelled = np.append(labelled[:-1], False)
+        notes += ("The last row is the total of the others, and is left out.",)
     schema = Schema(
         names,
         target,
@@ -246,6 +253,7 @@ def _labelled(source: Source, y: Any, target: Any, is_text: bool, task: Any) -> 
         decimal,
         was_named,
         charset=None if charset.startswith("utf") else charset,
+        separator=source.format.separator,
     )
     features = {name: kinds.get(name, "number") for name in names if name not in schema.targets}
     return Dataset(
@@ -256,8 +264,17 @@ def _labelled(source: Source, y: Any, target: Any, is_text: bool, task: Any) -> 
         schema=dataclasses.replace(schema, features=features),
         labelled=labelled,
         roles={} if split is None else {"split": read_role("split", split, labelled)},
-        notes=tuple(source.notes),
+        notes=notes,
     )
+
+
+def _ends_in_total(labels: Labels) -> bool:
+    """As spreadsheets often do. The last label is then the sum of the others, and dwarfs each."""
+    first = pd.DataFrame(labels).iloc[:, 0]
+    if first.dtype.kind not in "fi" or len(first) < 10:
+        return False
+    others, last = first.iloc[:-1], first.iloc[-1]
+    return bool(abs(last) > 3 * others.abs().max() and np.isclose(others.sum(), last, rtol=1e-3))
 
 
 def _split_column(inputs: Inputs, taken: list[str]) -> dict[str, str]:

@@ -63,6 +63,8 @@ def read_source(
             f"There is no file {str(path)[:200]!r}. Give the path of a table, an .npz file or a "
             f"folder of images, or a name such as sklearn:digits{hint}."
         )
+    if path.is_dir() and any(path.glob("*.parquet")) | (path.suffix == ".parquet"):
+        raise InputError(f"{path} is a table in parts. Join them, as `pandas.read_parquet` does.")
     if path.is_dir() and reads_images:
         return folders.read_folder(path, image_size, predicts=like is not None)
     if like and reads_images and folders.is_image_name(path):
@@ -109,6 +111,8 @@ def as_inputs(values: Any) -> Inputs:
     if isinstance(values, pd.DataFrame | pd.Series):
         return pd.DataFrame(values)
     if isinstance(values, Mapping):  # columns, or one row
+        if len({len(cells) for cells in values.values() if np.ndim(cells)}) > 1:
+            raise InputError("The columns differ in length. Give each a value for every row.")
         return pd.DataFrame(values if any(map(np.ndim, values.values())) else [values])
     if isinstance(values, list) and values and all(isinstance(row, Mapping) for row in values):
         return pd.DataFrame(values)
@@ -126,7 +130,13 @@ def as_inputs(values: Any) -> Inputs:
     try:
         array = np.asarray(values)
     except ValueError as error:
-        raise InputError("The rows differ in shape. Give each the same.") from error
+        raise InputError(
+            "The rows differ in shape. Give each the same, and any labels apart, as `y`."
+        ) from error
+    if not array.ndim:
+        raise InputError(
+            f"Cannot read data from a {type(values).__name__}. Give a path, a DataFrame or arrays."
+        )
     if array.ndim < 2:
         raise InputError(
             f"The inputs have shape {array.shape}, but need a row for each example. Use "

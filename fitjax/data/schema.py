@@ -36,6 +36,7 @@ class Schema:
         max_length: Likewise, of a sequence.
         day_first: For each column of dates, whether days come before months, if that is known.
         charset: The code page of its file, if that was not Unicode.
+        separator: Of its file. Rows that have another were saved elsewhere, and may differ in more.
     """
 
     columns: tuple[str, ...]
@@ -49,6 +50,7 @@ class Schema:
     max_length: int | None = None
     day_first: Mapping[str, bool | None] = dataclasses.field(default_factory=dict)
     charset: str | None = None
+    separator: str | None = None
 
     @property
     def kind(self) -> Literal["table", "text", "images"]:
@@ -112,7 +114,8 @@ class Schema:
                 for c in frame.columns
             ],
         ]
-        return format.decimal or decimal_of(read, format.separator, self.decimal)
+        usual = self.decimal if format.separator in (None, self.separator) else None
+        return format.decimal or decimal_of(read, format.separator, usual)
 
     def labels(self, inputs: Inputs) -> pd.DataFrame:
         """The target columns of new rows."""

@@ -69,7 +69,8 @@ def _open(path: Path, format: Format, like: Schema | None) -> tuple[Format, Iter
         format._replace(charset=charset),
         functools.partial(lines.blocks_of, path, charset),
     )
-    if suffixes & JSON and not suffixes & {".csv", ".tsv", ".txt"}:
+    is_json = suffixes & JSON and not suffixes & {".csv", ".tsv"}
+    if next(blocks(), b"").startswith(b'{"') if ".txt" in suffixes else is_json:
         return format, _json(blocks(), path)
     return format, read_delimited(blocks, path, format, like)
 
@@ -140,9 +141,7 @@ def _json(blocks: Iterator[bytes], path: Path) -> Iterator[pd.DataFrame]:
         found = [
             row for n, text in enumerate(texts, first) if text.strip() for row in rows(text, n)
         ]
-        if first == len(found) == 1 < len(found[0]) + bool(is_one) and all(
-            isinstance(v, dict | list) for v in found[0].values()
-        ):
+        if first == len(found) == 1 and _holds_rows(found[0], bool(is_one)):
             raise InputError(
                 f"{path} is one object. Give one for each row, as `orient='records'` does."
             )
@@ -151,6 +150,13 @@ def _json(blocks: Iterator[bytes], path: Path) -> Iterator[pd.DataFrame]:
         order = dict.fromkeys(itertools.chain(*sorted(flat, key=len)[-1:], *flat))
         yield pd.DataFrame(flat, columns=[*order], dtype=object).infer_objects()
         first += len(texts)
+
+
+def _holds_rows(only: dict[str, Any], is_spread: bool) -> bool:
+    """Whether a file's one object is a table, by columns or under some key, and no row."""
+    if any(isinstance(v, list) and v and isinstance(v[0], dict) for v in only.values()):
+        return True
+    return len(only) + is_spread > 1 and all(isinstance(v, dict | list) for v in only.values())
 
 
 def _flattened(row: dict[str, Any], outer: str = "") -> Iterator[tuple[str, Any]]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from fitjax.errors import listing
 from fitjax.report import summary
-from fitjax.wording import is_number, number, settings_text
+from fitjax.wording import REFERENCE, is_number, number, settings_text
 
 Results = Mapping[str, Any]
 CHECKS = {
@@ -149,10 +149,10 @@ def _remedies(results: Results) -> Iterator[str]:
 
     ties, wins = [], []
     for row in results["summary"]:
-        kind, _, name = row["remedy"].partition(": ")
-        if kind == "reference" and row["tied_with_best"]:
+        name = row["remedy"].partition(REFERENCE)[2]
+        if name and row["tied_with_best"]:
             ties.append(name)
-        elif kind == "reference" and results["sign"] * (row["behind_best"] or 0) < 0:
+        elif name and results["sign"] * (row["behind_best"] or 0) < 0:
             wins.append(name)
     for names, verb in ((ties, "ties with"), (wins, "loses to")):
         if names:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
 
-from fitjax.wording import is_number, labels_text, number, setting_text
+from fitjax.wording import REFERENCE, is_number, labels_text, number, setting_text
 
 Results = Mapping[str, Any]
 UNRANKED = ("ablate", "curve")
@@ -57,7 +57,7 @@ def summary_table(results: Results, most: int | None = None, one_name: bool = Fa
             else [setting_text(row[c]) for c in columns],
             numbers=numbers,
             outcome=f"{row['diverged']} diverged" if row["diverged"] else outcome,
-            is_reference=str(row.get("remedy")).startswith("reference"),
+            is_reference=str(row.get("remedy")).startswith(REFERENCE),
         )
 
     places = order(results, most)
