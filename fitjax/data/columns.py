@@ -1,6 +1,6 @@
 """What a column means: numbers, categories, or an id that says nothing about its row."""
 
-import itertools
+import contextlib
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -51,20 +51,25 @@ def are_plain_numbers(cells: Sequence[str]) -> bool:
 
 def plain_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """As floats, by the quickest way, if each is a plain number or missing. Else as they are."""
+    # A cast that fails goes on to the end, and slowly.
+    if len(cells) > 100 and plain_numbers(cells[:100]).type != pa.float64():
+        return cells
+    with contextlib.suppress(pa.ArrowInvalid):
+        return cells.cast(pa.float64())
     text = pc.utf8_trim_whitespace(cells)
     text = pc.if_else(pc.is_in(text, pa.array(PLAINLY_MISSING, text.type)), None, text)
-    try:
+    with contextlib.suppress(pa.ArrowInvalid):
         return text.cast(pa.float64())
-    except pa.ArrowInvalid:
-        return cells
+    return cells
 
 
-def decimal_shown(cells: Iterable[str]) -> str | None:
+def decimal_shown(cells: Any) -> str | None:
     """The decimal mark that some of these numbers need, if none needs the other."""
-    text = pd.Series([cell for cell in cells if "," in cell or "." in cell], dtype="str")
-    if text.empty:
+    text = pd.Series(cells, dtype="str")
+    commas, points = (text[text.str.contains(mark, regex=False)] for mark in ",.")
+    if commas.empty and points.empty:
         return None
-    fits = _fits(_tidied(text))
+    fits = _fits(_tidied(pd.concat([commas, points.iloc[:: len(points) // 1000 + 1]])))
     marks = [mark for mark, other in (".,", ",.") if (fits[mark] & ~fits[other]).any()]
     return marks[0] if len(marks) == 1 else None
 
@@ -79,10 +84,13 @@ def decimal_of(frame: pd.DataFrame, separator: str | None, usual: str | None = N
         if pd.api.types.infer_dtype(c) == "string"
     ]
     numbers = [
-        cells for cells in each if 2 * sum(map(is_number_word, cells[:20])) > len(cells[:20])
+        cells
+        for cells in each
+        if 2 * sum(map(is_number_word, cells.iloc[:20].tolist())) > min(len(cells), 20)
     ]
     has_fractions = (some.loc[:, is_float].to_numpy(float, na_value=0) % 1 > 0).any()
-    mark = decimal_shown(itertools.chain(*numbers)) or ("." if has_fractions else usual)
+    mark = decimal_shown(pd.concat(numbers)) if numbers else None
+    mark = mark or ("." if has_fractions else usual)
     # Among commas that separate, a decimal comma is rare. Among semicolons it is common.
     return UNSURE if (mark, separator) in ((",", ","), (None, ";")) else mark
 

@@ -68,7 +68,7 @@ def read_delimited(
     width, skipped = usual_width(body), rows[first - 1].end if first else 0
     by_column = list(zip(*(row.cells for row in body if len(row.cells) == width), strict=True))
     # Where commas may be decimal, 1.500 is not yet the number that it seems.
-    mark = format.decimal or columns.decimal_shown(itertools.chain(*by_column))
+    mark = format.decimal or columns.decimal_shown([*itertools.chain(*by_column)])
     as_text = like or format.as_text or mark == "," or (dialect.separator == ";" and not mark)
     is_number = [not as_text and columns.are_plain_numbers(cells) for cells in by_column]
 
