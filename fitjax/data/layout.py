@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from fitjax.config import MOST_BINS
 from fitjax.data.columns import as_numbers, find_levels, is_id, is_missing_level, level_keys
@@ -212,7 +213,10 @@ def fit_layout(data: Dataset, rows: np.ndarray) -> tuple[Layout, Encoded]:
         if wordy := layout.schema.named(*WORDY):
             documents = read_documents(data.inputs[wordy])
             layout = _with_words(layout, documents, rows)
-    return layout, layout.encode(data.inputs, documents)
+    encoded, documents = layout.encode(data.inputs, documents), None
+    if layout.encoding:  # else Arrow holds on to what splitting took, all through training
+        pa.default_memory_pool().release_unused()
+    return layout, encoded
 
 
 def _table_layout(data: Dataset, rows: np.ndarray) -> Layout:
