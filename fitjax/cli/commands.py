@@ -108,7 +108,8 @@ def _train(command: str, options: dict[str, Any]) -> int:
     own, options = options.pop("model.name", ""), with_imports(options, _import)
 
     function = getattr(fj, "cross_validate" if command == "cv" else command)
-    with logs.plans_printed(), logs.orbax_quiet(), _among_hosts():
+    logs.quiet_orbax()
+    with logs.plans_printed(), _among_hosts():
         folder = function(
             _model(own) if own else None, data, out=out, call=call, callbacks=callbacks, **options
         ).path

@@ -1,6 +1,7 @@
 """What of the libraries' logs a training command shows."""
 
 import contextlib
+import functools
 import logging
 import sys
 from collections.abc import Iterator
@@ -29,24 +30,20 @@ def plans_printed() -> Iterator[None]:
         logger.removeHandler(handler)
 
 
-@contextlib.contextmanager
-def orbax_quiet() -> Iterator[None]:
-    """A failed save ends the run with its cause. Orbax would also report it for every array."""
+@functools.cache
+def quiet_orbax() -> None:
+    """A failed save ends the run with its cause. Orbax would also report it for every array.
+
+    It is never undone, since those writes go on failing until the process has gone.
+    """
     import absl.logging
 
-    logger, usual = absl.logging.get_absl_logger(), sys.unraisablehook
-
-    def is_anothers(record: logging.LogRecord) -> bool:
-        return "orbax" not in record.pathname
+    usual = sys.unraisablehook
 
     def on_unraisable(event: Any) -> None:
-        if str(event.exc_value) != "Event loop is closed":  # by writes that outlive the save
+        if str(event.exc_value) != "Event loop is closed":
             usual(event)
 
-    logger.addFilter(is_anothers)
     sys.unraisablehook = on_unraisable
-    try:
-        yield
-    finally:
-        sys.unraisablehook = usual
-        logger.removeFilter(is_anothers)
+    absl.logging.get_absl_logger().addFilter(lambda record: "orbax" not in record.pathname)
+    logging.getLogger("asyncio").addFilter(lambda record: "never retrieved" not in str(record.msg))
