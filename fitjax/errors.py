@@ -33,3 +33,8 @@ def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
     close = difflib.get_close_matches(str(name), choices, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
     return InputError(f"There is no {kind} {name!r}.{hint} Choose from: {listing(choices, 50)}.")
+
+
+def reason_of(error: Exception) -> str:
+    """Of a failed write. TensorStore raises a ValueError, with its details in brackets."""
+    return getattr(error, "strerror", None) or str(error).split(" [")[0]

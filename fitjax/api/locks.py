@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fitjax import files
-from fitjax.errors import InputError, TrainingError
+from fitjax.errors import InputError, TrainingError, reason_of
 
 RENEW_SECONDS, MISSED_RENEWALS = 5.0, 4
 
@@ -24,7 +24,7 @@ def locked(folder: Path) -> Iterator[None]:
                 f"Another run is writing to {folder}. Wait, or change `out`."
             ) from error
         except (OSError, ValueError) as error:  # TensorStore raises the latter
-            reason = getattr(error, "strerror", None) or str(error).split(" [")[0][:200]
+            reason = reason_of(error)[:200]
             raise InputError(f"Cannot write to {folder}: {reason}. Change `out`.") from error
         yield
 

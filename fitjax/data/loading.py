@@ -178,7 +178,8 @@ def read_like(
     else:
         _, inputs, labels, *_, format = read_source(source, format, schema)
     if isinstance(y, str) and isinstance(inputs, pd.DataFrame):
-        y = named(inputs)[columns.find_column(y, named(inputs).columns)]
+        frame = named(inputs)
+        y = frame[columns.find_column(y, frame.columns)]
     given = y if y is not None else labels if labels is not None else schema.labels(inputs)
     is_text = y is None and isinstance(source, str | os.PathLike) and schema.kind != "images"
     decimal = (

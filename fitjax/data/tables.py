@@ -69,8 +69,11 @@ def _open(path: Path, format: Format, like: Schema | None) -> tuple[Format, Iter
         format._replace(charset=charset),
         functools.partial(lines.blocks_of, path, charset),
     )
-    is_json = suffixes & JSON and not suffixes & {".csv", ".tsv"}
-    if next(blocks(), b"").startswith(b'{"') if ".txt" in suffixes else is_json:
+    if ".txt" in suffixes:
+        is_json = next(blocks(), b"").startswith(b'{"')
+    else:
+        is_json = bool(suffixes & JSON) and not suffixes & {".csv", ".tsv"}
+    if is_json:
         return format, _json(blocks(), path)
     return format, read_delimited(blocks, path, format, like)
 

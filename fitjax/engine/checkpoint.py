@@ -26,7 +26,7 @@ from fitjax import files, hosts
 from fitjax.engine.loop import Outcome, Snapshot
 from fitjax.engine.population import stacked, take
 from fitjax.engine.state import State
-from fitjax.errors import InputError, TrainingError, listing
+from fitjax.errors import InputError, TrainingError, listing, reason_of
 from fitjax.models.model import Weights
 
 
@@ -59,8 +59,7 @@ def _writing(directory: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError) as error:
-        # TensorStore raises a ValueError, with the cause between many paths and its details.
-        cause = getattr(error, "strerror", None) or str(error).split(" [")[0].split(": ")[-1]
+        cause = reason_of(error).split(": ")[-1]  # it follows many paths
         raise TrainingError(
             f"Could not save a checkpoint in {directory}: {cause}. "
             "Earlier ones are safe; mend that, and run it again."
