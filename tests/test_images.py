@@ -71,6 +71,7 @@ def test_bad_files_are_named_strays_are_passed_over_and_none_is_deleted(tmp_path
     for stray in ("a/Thumbs.db", "a/._good.jpg", "notes.txt", ".cache/x.jpg", "__MACOSX/a/x.jpg"):
         (tmp_path / stray).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / stray).write_bytes(whole)
+    (tmp_path / "metadata.parquet").touch()
     (tmp_path / "a/loop").symlink_to(tmp_path)
     before = sorted(os.walk(tmp_path))
     for _ in ("decoded", "from the cache"):

@@ -133,3 +133,9 @@ def test_new_rows_are_matched_to_the_columns_of_training(tmp_path):
 def test_a_level_is_found_however_a_reader_spelled_it():
     values = pd.Series(["01", "1.500", "2", "e\u0301", "?", None])
     assert find_levels(values, ["01", "02", "1.5", "\u00e9"]).tolist() == [0, 2, 1, 3, -1, -1]
+
+
+def test_one_json_row_may_have_a_list_of_objects_beside_its_features(tmp_path):
+    schema = read(tmp_path, "x,y\n1.5,a\n2.5,b\n").schema
+    (path := tmp_path / "row.jsonl").write_text('{"x": 3.5, "tags": [{"name": "u"}]}\n')
+    assert schema.conform(read_source(path, like=schema).inputs).x.tolist() == [3.5]

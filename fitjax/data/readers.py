@@ -63,7 +63,7 @@ def read_source(
             f"There is no file {str(path)[:200]!r}. Give the path of a table, an .npz file or a "
             f"folder of images, or a name such as sklearn:digits{hint}."
         )
-    if path.is_dir() and any(path.glob("*.parquet")) | (path.suffix == ".parquet"):
+    if path.is_dir() and path.suffix.lower() == ".parquet":
         raise InputError(f"{path} is a table in parts. Join them, as `pandas.read_parquet` does.")
     if path.is_dir() and reads_images:
         return folders.read_folder(path, image_size, predicts=like is not None)

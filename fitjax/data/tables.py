@@ -157,9 +157,10 @@ def _json(blocks: Iterator[bytes], path: Path) -> Iterator[pd.DataFrame]:
 
 def _holds_rows(only: dict[str, Any], is_spread: bool) -> bool:
     """Whether a file's one object is a table, by columns or under some key, and no row."""
-    if any(isinstance(v, list) and v and isinstance(v[0], dict) for v in only.values()):
-        return True
-    return len(only) + is_spread > 1 and all(isinstance(v, dict | list) for v in only.values())
+    if not all(isinstance(v, dict | list) for v in only.values()):
+        return False
+    has_records = any(type(v) is list and v and isinstance(v[0], dict) for v in only.values())
+    return has_records or len(only) + is_spread > 1
 
 
 def _flattened(row: dict[str, Any], outer: str = "") -> Iterator[tuple[str, Any]]:
